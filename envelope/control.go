@@ -1,0 +1,73 @@
+package envelope
+
+// ControlTopic names the topic on which the connector with this topic.prefix, which is also every event's
+// source.name, tells its consumers what the envelopes cannot. It is compacted and has one partition.
+//
+// A control record commits in the same Kafka transaction as the events it speaks of, or an earlier one.
+func ControlTopic(prefix string) string { return "__walpost-control." + prefix }
+
+// ControlFormat is the version of [Control] that this package writes.
+const ControlFormat = 1
+
+// Control is the value of a record on the control topic, in JSON. One of its pointers is set;
+// a reader skips a record in which it knows none.
+type Control struct {
+	Format int    `json:"format"`
+	Table  *Table `json:"table,omitempty"`
+	Floor  *Floor `json:"floor,omitempty"`
+}
+
+// Table is the shape of a source table. An event has the shape with the greatest Since that is not above
+// its own version; compaction keeps every shape.
+type Table struct {
+	Topic   string   `json:"topic"`
+	Schema  string   `json:"schema"`
+	Name    string   `json:"name"`
+	Since   Version  `json:"since"`
+	Columns []Column `json:"columns"`
+	// Key names the columns of the record key, in order. It is empty for a table without one.
+	Key []string `json:"key,omitempty"`
+	// Signal marks the connector's signal table, which is no part of the application's data.
+	Signal bool `json:"signal,omitempty"`
+}
+
+// Column is a column that is in the row images, the key, or both.
+type Column struct {
+	// Name is the column's name in PostgreSQL.
+	Name string `json:"name"`
+	// Field is its name in the envelope, where name adjustment has made that differ.
+	Field string `json:"field,omitempty"`
+	// Type is its type as format_type prints it, such as "numeric(12,2)" or "timestamp(3) with time zone[]".
+	// Domains are resolved to their base type, and the types of extensions are unqualified.
+	Type string `json:"type"`
+	// Enum is set if Type is an enum or an array of one; Type is then qualified by its schema.
+	Enum    bool `json:"enum,omitempty"`
+	NotNull bool `json:"notNull,omitempty"`
+	// Bytes is the binary.handling.mode of a column whose bytes are sent as a string.
+	Bytes string `json:"bytes,omitempty"`
+	// Schema says how the envelope carries its values.
+	Schema *Schema `json:"schema"`
+}
+
+// Floor says that a table's rows with a version below Version no longer exist, although no delete was sent
+// for them. A consumer that has read each partition of Topic up to its end in Ends may remove those rows,
+// and must refuse older events from then on.
+type Floor struct {
+	Topic   string     `json:"topic"`
+	Schema  string     `json:"schema"`
+	Name    string     `json:"name"`
+	Version Version    `json:"version"`
+	Cause   FloorCause `json:"cause"`
+	// Ends holds an offset for each partition, by its number. The record before an end may be aborted
+	// or a transaction marker.
+	Ends []int64 `json:"ends"`
+}
+
+// FloorCause is what made a table's older rows void.
+type FloorCause string
+
+// The causes of a [Floor].
+const (
+	FloorTruncate FloorCause = "truncate"
+	FloorSnapshot FloorCause = "snapshot" // the whole table was read again
+)

@@ -1,0 +1,169 @@
+package config
+
+import (
+	"time"
+
+	"github.com/walpost/walpost/envelope"
+)
+
+// Source is the settings of one connector, with every default filled in.
+type Source struct {
+	Name        string
+	Kafka       Kafka
+	Database    Database
+	Slot        Slot
+	Publication Publication
+	Capture     Capture
+	Events      Events
+	Values      Values
+	Topics      Topics
+	Key, Value  Converter
+	Heartbeat   Heartbeat
+	Snapshot    Snapshot
+	Signals     Signals
+	Retry       Retry
+}
+
+// Slot is the replication slot and how it is read.
+type Slot struct {
+	Name       string
+	Failover   bool
+	DropOnStop bool
+	// StreamParams are further options for pgoutput.
+	StreamParams   map[string]string
+	StatusInterval time.Duration
+	// Confirm is false under lsn.flush.mode=manual.
+	Confirm  bool
+	Mismatch MismatchStrategy
+}
+
+// MismatchStrategy is offset.mismatch.strategy. It is empty when that is not set.
+type MismatchStrategy string
+
+// The values of offset.mismatch.strategy.
+const (
+	NoValidation    MismatchStrategy = "no_validation"
+	TrustOffset     MismatchStrategy = "trust_offset"
+	TrustSlot       MismatchStrategy = "trust_slot"
+	TrustGreaterLSN MismatchStrategy = "trust_greater_lsn"
+)
+
+// Publication is the publication and what the connector may do to it.
+type Publication struct {
+	Name string
+}
+
+// Capture selects what is published.
+type Capture struct{}
+
+// Table reports whether a table is captured. The signal table always is.
+func (c *Capture) Table(schema, table string) (bool, error) { return true, nil }
+
+// Column reports whether a column is in the row images.
+func (c *Capture) Column(schema, table, column string) (bool, error) { return true, nil }
+
+// Message reports whether logical decoding messages with this prefix are captured.
+func (c *Capture) Message(prefix string) (bool, error) { return true, nil }
+
+// Events says which records a change becomes.
+type Events struct {
+	Skipped             map[envelope.Op]bool
+	Tombstones          bool
+	SkipUnchanged       bool // skip.messages.without.change
+	TransactionMetadata bool
+	ContextHeaders      bool // extended.headers.enabled
+	Unavailable         UnavailableMode
+	// SkipFailed drops, with a warning, a change that cannot be encoded (event.processing.failure.handling.mode).
+	SkipFailed bool
+}
+
+// UnavailableMode is unavailable.value.handling.mode.
+type UnavailableMode string
+
+// The values of unavailable.value.handling.mode.
+const (
+	UnavailableAuto        UnavailableMode = "auto"
+	UnavailableReselect    UnavailableMode = "reselect"
+	UnavailablePlaceholder UnavailableMode = "placeholder"
+)
+
+// Topics names the connector's topics and says how they are created.
+type Topics struct {
+	Prefix string
+	// Transaction, Heartbeat, Message and Notification are whole names. The last is empty unless asked for.
+	Transaction, Heartbeat, Message, Notification string
+	// ConnectOffsets are the topics in which Kafka Connect keeps this connector's offset, the one it writes to first.
+	ConnectOffsets []string
+}
+
+// Table names the topic of a table.
+func (t *Topics) Table(schema, table string) string { return t.Prefix + "." + schema + "." + table }
+
+// Creation returns what topic.creation.* says about a topic.
+func (t *Topics) Creation(topic string) (TopicCreation, error) {
+	return TopicCreation{Partitions: -1, ReplicationFactor: -1}, nil
+}
+
+// TopicCreation is the user's wishes for a new topic. A count of -1 leaves it to the broker.
+type TopicCreation struct {
+	Partitions        int32
+	ReplicationFactor int16
+	Configs           map[string]string
+}
+
+// Heartbeat is off while Interval is zero.
+type Heartbeat struct {
+	Interval time.Duration
+	Query    string
+}
+
+// Snapshot says when and how whole tables are read.
+type Snapshot struct {
+	Mode    SnapshotMode
+	Threads int
+	// Overrides maps schema.table to the SELECT that reads it.
+	Overrides map[string]string
+}
+
+// Includes applies snapshot.include.collection.list.
+func (s *Snapshot) Includes(schema, table string) (bool, error) { return true, nil }
+
+// SnapshotMode is snapshot.mode, with its older spellings resolved.
+type SnapshotMode string
+
+// The values of snapshot.mode.
+const (
+	SnapshotInitial     SnapshotMode = "initial"
+	SnapshotAlways      SnapshotMode = "always"
+	SnapshotInitialOnly SnapshotMode = "initial_only"
+	SnapshotNoData      SnapshotMode = "no_data"
+	SnapshotWhenNeeded  SnapshotMode = "when_needed"
+)
+
+// Signals says where signals come from, and how the backfills that they ask for run.
+type Signals struct {
+	// Schema and Table name the signal table. They are empty if there is none.
+	Schema, Table string
+	// FromTable is set if the source channel is enabled.
+	FromTable bool
+	// Topic is the Kafka signal topic, and Kafka its cluster. Topic is empty unless that channel is enabled.
+	Topic string
+	Kafka Kafka
+
+	ChunkSize int
+	// RowsPerSecond is incremental.snapshot.max.rows.per.second; zero is no limit.
+	RowsPerSecond int
+	// DeleteWatermarks is set under the insert_delete strategy.
+	DeleteWatermarks bool
+	ReadOnly         bool
+	// LogNotifications is set if the log notification channel is enabled.
+	LogNotifications bool
+}
+
+// Retry says how a connector that has once been running meets a passing fault.
+type Retry struct {
+	// Max is how many attempts in a row may fail; negative is no limit.
+	Max int
+	// MaxWait caps the back-off between attempts.
+	MaxWait time.Duration
+}
