@@ -19,19 +19,3 @@ func (Secret) String() string { return "********" }
 
 // LogValue hides the value from slog.
 func (s Secret) LogValue() slog.Value { return slog.StringValue(s.String()) }
-
-// Kafka says how to reach a cluster.
-type Kafka struct {
-	Brokers []string
-	// Compression is Kafka's compression.type.
-	Compression string
-}
-
-// Database says how to reach a PostgreSQL database.
-type Database struct {
-	Host     string
-	Port     uint16
-	User     string
-	Password Secret
-	Name     string
-}

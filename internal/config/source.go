@@ -48,23 +48,6 @@ const (
 	TrustGreaterLSN MismatchStrategy = "trust_greater_lsn"
 )
 
-// Publication is the publication and what the connector may do to it.
-type Publication struct {
-	Name string
-}
-
-// Capture selects what is published.
-type Capture struct{}
-
-// Table reports whether a table is captured. The signal table always is.
-func (c *Capture) Table(schema, table string) (bool, error) { return true, nil }
-
-// Column reports whether a column is in the row images.
-func (c *Capture) Column(schema, table, column string) (bool, error) { return true, nil }
-
-// Message reports whether logical decoding messages with this prefix are captured.
-func (c *Capture) Message(prefix string) (bool, error) { return true, nil }
-
 // Events says which records a change becomes.
 type Events struct {
 	Skipped             map[envelope.Op]bool

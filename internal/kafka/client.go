@@ -3,18 +3,105 @@ package kafka
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"log/slog"
+	"net"
+	"strconv"
+	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/walpost/walpost/internal/config"
 )
 
-// Connect returns a client that has reached a broker and authenticated, or an error with the cause and the cure.
-func Connect(ctx context.Context, cfg config.Kafka, log *slog.Logger, opts ...kgo.Opt) (*kgo.Client, error) {
-	return nil, errors.ErrUnsupported
+const connectTimeout = 30 * time.Second
+
+var codecs = map[string]kgo.CompressionCodec{
+	"":       kgo.Lz4Compression(),
+	"none":   kgo.NoCompression(),
+	"gzip":   kgo.GzipCompression(),
+	"snappy": kgo.SnappyCompression(),
+	"lz4":    kgo.Lz4Compression(),
+	"zstd":   kgo.ZstdCompression(),
 }
 
-// Transient reports whether err may pass by itself: a broker that is down, a timeout, an election.
-func Transient(err error) bool { return false }
+// Connect returns a client that has reached a broker and authenticated, or an error with the cause and the cure.
+// The given options override those from cfg.
+func Connect(ctx context.Context, cfg config.Kafka, log *slog.Logger, opts ...kgo.Opt) (*kgo.Client, error) {
+	base := []kgo.Opt{
+		kgo.SeedBrokers(cfg.Brokers...),
+		kgo.ClientID("walpost"),
+		kgo.ProducerBatchCompression(codecs[cfg.Compression]),
+		kgo.WithLogger(debugLog{log}),
+		kgo.DisableClientMetrics(),
+	}
+	// A client of its own keeps a consumer from joining its group, or fetching, before the check has passed.
+	if err := probe(ctx, cfg, base); err != nil {
+		return nil, err
+	}
+	client, err := kgo.NewClient(append(base, opts...)...)
+	if err != nil {
+		return nil, fmt.Errorf("setting up a Kafka client: %w", err)
+	}
+	return client, nil
+}
+
+// probe asks a bootstrap server for the cluster's brokers, and then makes sure that one of those answers too.
+func probe(ctx context.Context, cfg config.Kafka, opts []kgo.Opt) error {
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	client, err := kgo.NewClient(opts...)
+	if err != nil {
+		return fmt.Errorf("setting up a Kafka client: %w", err)
+	}
+	defer client.Close()
+
+	cluster, err := anyAnswers(ctx, client.SeedBrokers())
+	if err != nil {
+		return explain(cfg, err)
+	}
+	if _, err := client.Request(ctx, brokersOnly()); err != nil { // The client learns of brokers only this way.
+		return explain(cfg, err)
+	}
+	if _, err := anyAnswers(ctx, client.DiscoveredBrokers()); err != nil {
+		var advertised []string
+		for _, b := range cluster.Brokers {
+			advertised = append(advertised, net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port))))
+		}
+		return fmt.Errorf("the Kafka cluster at %s sends its clients on to %s, which cannot be reached from here: %w; "+
+			"mend the brokers' advertised.listeners, or use the listener that is meant for this network",
+			strings.Join(cfg.Brokers, ","), strings.Join(advertised, ","), err)
+	}
+	return nil
+}
+
+func brokersOnly() *kmsg.MetadataRequest {
+	req := kmsg.NewPtrMetadataRequest()
+	req.Topics = []kmsg.MetadataRequestTopic{} // nil would ask for all
+	return req
+}
+
+func anyAnswers(ctx context.Context, brokers []*kgo.Broker) (*kmsg.MetadataResponse, error) {
+	err := errNoBrokers
+	for _, broker := range brokers {
+		var resp *kmsg.MetadataResponse
+		if resp, err = brokersOnly().RequestWith(ctx, broker); err == nil {
+			return resp, nil
+		}
+	}
+	return nil, err
+}
+
+// debugLog shows the client's own log at the debug level. Whatever matters also comes back as an error.
+type debugLog struct{ log *slog.Logger }
+
+func (l debugLog) Level() kgo.LogLevel {
+	if l.log.Enabled(context.Background(), slog.LevelDebug) {
+		return kgo.LogLevelInfo
+	}
+	return kgo.LogLevelNone
+}
+
+func (l debugLog) Log(_ kgo.LogLevel, msg string, attrs ...any) { l.log.Debug("kafka: "+msg, attrs...) }

@@ -3,7 +3,12 @@ package postgres
 
 import (
 	"context"
-	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/url"
+	"strconv"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -11,23 +16,99 @@ import (
 	"github.com/walpost/walpost/internal/config"
 )
 
+const (
+	connectTimeout = 15 * time.Second
+	closeTimeout   = 3 * time.Second
+)
+
+// keepAlive notices a dead link within a minute.
+var keepAlive = net.KeepAliveConfig{Enable: true, Idle: 20 * time.Second, Interval: 10 * time.Second, Count: 3}
+
 // Connect opens a session whose settings are pinned, so that a value has one text form whatever the defaults
-// of the server, database and role. The purpose shows in pg_stat_activity. A cancelled context cancels the
-// running statement on the server too.
+// of the server, database and role. The purpose shows in pg_stat_activity. A context that ends during a statement
+// cancels it on the server too, and closes the session.
+//
+// The search_path is pg_catalog alone. SET LOCAL search_path TO DEFAULT gives one transaction the role's own.
+// Text from a SQL_ASCII database arrives as it is stored, and so may not be valid UTF-8.
 func Connect(ctx context.Context, db config.Database, purpose string) (*pgx.Conn, error) {
-	return nil, errors.ErrUnsupported
+	return connect(ctx, db, purpose, catalogOnly)
+}
+
+// ConnectAsApplication is [Connect] with the role's usual search_path, for SQL that the user wrote and for
+// tables whose triggers and defaults expect it.
+func ConnectAsApplication(ctx context.Context, db config.Database, purpose string) (*pgx.Conn, error) {
+	return connect(ctx, db, purpose, nil)
+}
+
+func connect(ctx context.Context, db config.Database, purpose string, settings map[string]string) (*pgx.Conn, error) {
+	cfg, err := configure(db, purpose)
+	if err != nil {
+		return nil, err
+	}
+	cfg.AfterConnect = prepareSession(db.InitialStatements, settings)
+	conn, err := pgx.ConnectConfig(ctx, cfg)
+	if err != nil {
+		return nil, explain(db, err)
+	}
+	return conn, nil
 }
 
 // ConnectReplication opens a logical replication session with the same settings, and the given ones on top.
+// A setting that the server's version does not have is left out.
 func ConnectReplication(ctx context.Context, db config.Database, purpose string, settings map[string]string) (*pgconn.PgConn, error) {
-	return nil, errors.ErrUnsupported
+	cfg, err := configure(db, purpose)
+	if err != nil {
+		return nil, err
+	}
+	all := maps.Clone(catalogOnly)
+	maps.Copy(all, settings)
+	cfg.RuntimeParams["replication"] = "database"
+	cfg.AfterConnect = prepareSession(nil, all)
+	conn, err := pgconn.ConnectConfig(ctx, &cfg.Config)
+	if err != nil {
+		return nil, explain(db, err)
+	}
+	return conn, nil
+}
+
+func configure(db config.Database, purpose string) (*pgx.ConnConfig, error) {
+	target := url.URL{Scheme: "postgres", User: url.User(db.User), Host: address(db), Path: "/" + db.Name}
+	cfg, err := pgx.ParseConfig(target.String())
+	if err != nil {
+		return nil, fmt.Errorf("PostgreSQL at %s: %w", address(db), err)
+	}
+	if db.Password != "" {
+		cfg.Password = string(db.Password)
+	}
+	cfg.ConnectTimeout = connectTimeout
+	cfg.DialFunc = (&net.Dialer{KeepAliveConfig: keepAlive}).DialContext
+	cfg.RuntimeParams = maps.Clone(pinned)
+	cfg.RuntimeParams["application_name"] = "walpost " + purpose
+	return cfg, nil
+}
+
+func address(db config.Database) string {
+	return net.JoinHostPort(db.Host, strconv.Itoa(int(db.Port)))
 }
 
 // Close ends a session without waiting long for a server that is gone.
-func Close(conn interface{ Close(context.Context) error }) {}
+func Close(conn interface{ Close(context.Context) error }) {
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	defer cancel()
+	_ = conn.Close(ctx) // The socket is closed whatever the result.
 
-// Code returns the SQLSTATE in err, or "".
-func Code(err error) string { return "" }
-
-// Transient reports whether err may pass by itself: a lost connection, a restart, a deadlock.
-func Transient(err error) bool { return false }
+	// pgx cancels an interrupted statement in the background. A process that exits first leaves it running.
+	var done chan struct{}
+	switch c := conn.(type) {
+	case *pgx.Conn:
+		done = c.PgConn().CleanupDone()
+	case *pgconn.PgConn:
+		done = c.CleanupDone()
+	default:
+		return
+	}
+	select {
+	case <-done:
+	case <-ctx.Done():
+	}
+}

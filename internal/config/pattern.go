@@ -1,0 +1,95 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/dlclark/regexp2/v2"
+)
+
+// matchTimeout stops a pattern that backtracks without end. An honest match of a name takes microseconds.
+const matchTimeout = 2 * time.Second
+
+// Pattern is a Java regular expression that must match the whole of a name.
+type Pattern struct {
+	source string
+	re     *regexp2.Regexp
+}
+
+// CompilePattern reads a regular expression as java.util.regex does.
+func CompilePattern(source string, ignoreCase bool) (*Pattern, error) {
+	const maxLength = 16 << 10
+	if len(source) > maxLength {
+		return nil, fmt.Errorf("a regular expression may have at most %d characters", maxLength)
+	}
+	expr, options := fromJava(source), regexp2.None
+	if ignoreCase {
+		options = regexp2.IgnoreCase
+	}
+	// Alone first: the brackets around it would give a meaning to "a)(b".
+	re, err := regexp2.Compile(expr, options)
+	if err == nil {
+		re, err = regexp2.Compile(`\A(?:`+expr+`)\z`, options)
+	}
+	if err != nil {
+		cause := strings.TrimPrefix(strings.TrimSuffix(err.Error(), " in `"+expr+"`"), "error parsing regexp: ")
+		if strings.HasPrefix(source, "*") {
+			cause += `; "any text" is written .*`
+		}
+		return nil, errors.New(quote(source) + " is not a regular expression: " + cause)
+	}
+	re.MatchTimeout = matchTimeout
+	return &Pattern{source, re}, nil
+}
+
+// String returns the expression as it was written.
+func (p *Pattern) String() string { return p.source }
+
+// Match fails only if the time limit is reached.
+func (p *Pattern) Match(name string) (bool, error) {
+	ok, err := p.re.MatchString(name)
+	if err != nil {
+		return false, fmt.Errorf("the regular expression %s takes too long to match %s; remove its nested repetition", quote(p.source), quote(name))
+	}
+	return ok, nil
+}
+
+// Patterns is a list of expressions, of which one must match.
+type Patterns []*Pattern
+
+// Index returns the place of the first pattern that matches, or -1.
+func (ps Patterns) Index(name string) (int, error) {
+	for i, p := range ps {
+		if ok, err := p.Match(name); ok || err != nil {
+			return i, err
+		}
+	}
+	return -1, nil
+}
+
+// Match reports whether any pattern matches.
+func (ps Patterns) Match(name string) (bool, error) {
+	i, err := ps.Index(name)
+	return i >= 0 && err == nil, err
+}
+
+// Filter is an include list and an exclude list. Its zero value allows everything.
+type Filter struct{ Include, Exclude Patterns }
+
+// Allows reports whether name is included, or nothing is, and is not excluded.
+func (f Filter) Allows(name string) (bool, error) {
+	if len(f.Include) > 0 {
+		if ok, err := f.Include.Match(name); !ok {
+			return false, err
+		}
+	}
+	excluded, err := f.Exclude.Match(name)
+	return !excluded && err == nil, err
+}
+
+func fromJava(source string) string { _ = regexp.QuoteMeta; return source }
+
+func quote(s string) string { return `"` + s + `"` }

@@ -1,0 +1,91 @@
+// Package retry keeps long-running work going through faults that pass.
+package retry
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	firstWait      = 100 * time.Millisecond
+	defaultMaxWait = 10 * time.Second
+)
+
+// Policy says which faults are worth another attempt, how often, and how soon.
+type Policy struct {
+	Transient func(error) bool
+	// Max is how many retries in a row may be made; negative is no limit.
+	Max int
+	// MaxWait caps the wait between attempts, which doubles from a tenth of a second. Zero means ten seconds.
+	MaxWait time.Duration
+}
+
+// Run calls attempt until it returns nil or a fault that lasts. Once ctx has ended it returns nil.
+//
+// An attempt calls up, from any goroutine, once it has reached its servers. Until the first such call every error
+// is final, since a server that was never there is more likely a mistake than an outage.
+func (p Policy) Run(ctx context.Context, log *slog.Logger, attempt func(ctx context.Context, up func()) error) error {
+	var (
+		everUp  bool
+		retries int
+		backoff = Backoff{Max: p.MaxWait}
+	)
+	for {
+		var upSince atomic.Pointer[time.Time]
+		err := attempt(ctx, func() { upSince.CompareAndSwap(nil, new(time.Now())) })
+		if err == nil || ctx.Err() != nil {
+			return nil //nolint:nilerr // What fails while stopping fails because of that.
+		}
+		if since := upSince.Load(); since != nil {
+			everUp, retries = true, 0
+			// Work that fails as soon as it is up keeps backing off.
+			if time.Since(*since) > backoff.limit() {
+				backoff.Reset()
+			}
+		}
+		if !everUp || !p.Transient(err) {
+			return err
+		}
+		if p.Max >= 0 && retries >= p.Max {
+			return fmt.Errorf("giving up after %d retries: %w", retries, err)
+		}
+		retries++
+		log.Warn("retrying", "attempt", retries, "error", err)
+		if !backoff.Wait(ctx) {
+			return nil
+		}
+	}
+}
+
+// Backoff is a wait that doubles each time. Its zero value is ready to use.
+type Backoff struct {
+	// Max caps the wait. Zero means ten seconds.
+	Max  time.Duration
+	last time.Duration
+}
+
+// Wait sleeps, and reports false if ctx ended first.
+func (b *Backoff) Wait(ctx context.Context) bool {
+	b.last = min(max(2*b.last, firstWait), b.limit())
+	// Up to a quarter less, so that copies that failed together do not come back together.
+	select {
+	case <-time.After(b.last - rand.N(b.last/4+1)):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// Reset makes the next wait the shortest again.
+func (b *Backoff) Reset() { b.last = 0 }
+
+func (b *Backoff) limit() time.Duration {
+	if b.Max > 0 {
+		return b.Max
+	}
+	return defaultMaxWait
+}
