@@ -1,0 +1,186 @@
+package publication
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/walpost/walpost/envelope"
+	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/internal/postgres"
+)
+
+// planned returns the publication that we would create.
+func planned(cfg *config.Source) definition {
+	// Only a publication of neither updates nor deletes accepts keyless tables, so only that is worth narrowing to.
+	// Truncates are always published: skipped or not, the sink must hear of them.
+	skipped := cfg.Events.Skipped
+	changes := !skipped[envelope.OpUpdate] || !skipped[envelope.OpDelete] || cfg.Signals.DeleteWatermarks
+	return definition{viaRoot: cfg.Publication.ViaRoot, inserts: true, updates: changes, deletes: changes, truncates: true}
+}
+
+// create makes the publication, unless that would hurt the application.
+func (k *Keeper) create(ctx context.Context, conn *pgx.Conn, db *database) error {
+	var tables []*relation
+	var scope string
+	cure := "Or leave such a table out with table.include.list or table.exclude.list."
+	switch k.cfg.Publication.Autocreate {
+	case config.AutocreateAllTables:
+		tables, scope = db.filter(func(r *relation) bool { return r.parent == nil }), " FOR ALL TABLES"
+		cure = "Or remove publication.autocreate.mode=all_tables, so that only the captured tables are published."
+	case config.AutocreateNoTables:
+	default:
+		if tables = db.missing(); len(tables) > 0 {
+			scope = " FOR TABLE " + tableList(tables)
+		}
+	}
+	var hazards []string
+	for _, r := range tables {
+		hazards = append(hazards, db.hazards(r)...)
+	}
+	if len(hazards) > 0 {
+		return fmt.Errorf("publication %s is not created, since PostgreSQL would then refuse the application's updates and deletes:\n  %s\n%s",
+			db.name, strings.Join(hazards, "\n  "), cure)
+	}
+
+	statement := "CREATE PUBLICATION " + db.name + scope + options(db.publication) + ";"
+	var cause string
+	switch {
+	case k.cfg.Publication.Autocreate == config.AutocreateDisabled:
+		cause = "publication.autocreate.mode is disabled"
+	case db.standby:
+		cause = "the server is a standby"
+	default:
+		marked := statement + "COMMENT ON PUBLICATION " + db.name + " IS '" + mark + "'"
+		err := execute(ctx, conn, marked)
+		for postgres.Code(err) == lockNotAvailable { // there is nothing to do without it
+			k.warn("waiting to create the publication: a table is locked by a schema change or a vacuum", "publication", k.cfg.Publication.Name)
+			err = execute(ctx, conn, marked)
+		}
+		if err == nil {
+			k.log.Info("created the publication", "publication", k.cfg.Publication.Name, "tables", len(tables))
+			return nil
+		}
+		if postgres.Code(err) != insufficientPrivilege {
+			return fmt.Errorf("create publication %s: %w", db.name, err)
+		}
+		cause = "role " + db.role + " may not create it"
+	}
+	return fmt.Errorf("publication %s does not exist in database %s, and %s. Have an administrator run, on the primary:\n  %s",
+		db.name, quote(k.cfg.Database.Name), cause, statement)
+}
+
+func options(p definition) string {
+	var set []string
+	if !p.updates {
+		set = append(set, "publish = 'insert, truncate'")
+	}
+	if p.viaRoot {
+		set = append(set, "publish_via_partition_root = true")
+	}
+	if len(set) == 0 {
+		return ""
+	}
+	return " WITH (" + strings.Join(set, ", ") + ")"
+}
+
+// readOnly says why we may not alter the publication, or returns "" if we may.
+func (k *Keeper) readOnly(db *database) string {
+	mode := k.cfg.Publication.Autocreate
+	switch {
+	case db.standby:
+		return "the server is a standby"
+	case mode != config.AutocreateDefault && mode != config.AutocreateFiltered:
+		return "publication.autocreate.mode is " + string(mode)
+	case !db.publication.owned:
+		return "role " + db.role + " does not own the publication"
+	case mode == config.AutocreateDefault && !db.publication.marked:
+		// Whoever made it may have left tables out on purpose.
+		return "walpost did not create the publication, and publication.autocreate.mode is not filtered"
+	}
+	return ""
+}
+
+// extend adds the captured tables that the publication lacks, or says how to.
+func (k *Keeper) extend(ctx context.Context, conn *pgx.Conn, db *database) error {
+	readOnly := k.readOnly(db)
+	for _, r := range db.missing() {
+		if hazards := db.hazards(r); len(hazards) > 0 {
+			k.warn("a captured table is not published, since PostgreSQL would then refuse the application's updates and deletes",
+				"table", r.String(), "cure", strings.Join(hazards, " "))
+			continue
+		}
+		statement, cause := "ALTER PUBLICATION "+db.name+" ADD TABLE "+tableList([]*relation{r})+";", readOnly
+		if cause == "" && !r.owned {
+			cause = "role " + db.role + " does not own the table"
+		}
+		if cause == "" {
+			err := execute(ctx, conn, statement)
+			if err == nil {
+				r.listed = true
+				k.log.Info("added a table to the publication", "table", r.String())
+				continue
+			}
+			if !refused(err) {
+				return fmt.Errorf("add %s to publication %s: %w", r, db.name, err)
+			}
+			cause = err.Error()
+		}
+		k.warn("a captured table is not in the publication, so its changes are not sent", "table", r.String(), "cause", cause, "sql", statement)
+	}
+	return nil
+}
+
+// trim takes out the tables that are no longer captured, as Debezium does at start under an explicit filtered.
+func (k *Keeper) trim(ctx context.Context, conn *pgx.Conn, db *database) error {
+	tables := db.needless()
+	if k.cfg.Publication.Autocreate != config.AutocreateFiltered || k.readOnly(db) != "" || len(tables) == 0 {
+		return nil
+	}
+	statement := "ALTER PUBLICATION " + db.name + " DROP TABLE " + tableList(tables) + ";"
+	err := execute(ctx, conn, statement)
+	if refused(err) {
+		k.warn("cannot take the tables that are not captured out of the publication", "sql", statement, "error", err.Error())
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("take tables out of publication %s: %w", db.name, err)
+	}
+	for _, r := range tables {
+		r.listed = false
+		k.log.Info("took a table that is not captured out of the publication", "table", r.String())
+	}
+	return nil
+}
+
+// tableList names tables for a publication. ONLY keeps out the tables that inherit from one, which stand for themselves.
+func tableList(tables []*relation) string {
+	names := make([]string, len(tables))
+	for i, r := range tables {
+		names[i] = "ONLY " + r.sql()
+	}
+	return strings.Join(names, ", ")
+}
+
+func quote(name string) string { return pgx.Identifier{name}.Sanitize() }
+
+// The SQLSTATEs that we tell apart.
+const (
+	insufficientPrivilege = "42501"
+	lockNotAvailable      = "55P03"
+)
+
+// execute runs DDL in one transaction. The application's statements queue behind one that waits for a lock, so it
+// gives up soon. Nor does it wait for a synchronous standby, which may be this very connector.
+func execute(ctx context.Context, conn *pgx.Conn, statements string) error {
+	return conn.PgConn().Exec(ctx, "SET LOCAL lock_timeout = '250ms'; SET LOCAL synchronous_commit = local; "+statements).Close()
+}
+
+// refused reports whether the server turned a statement down and the session is still good.
+func refused(err error) bool {
+	var answer *pgconn.PgError
+	return errors.As(err, &answer) && answer.SeverityUnlocalized == "ERROR"
+}
