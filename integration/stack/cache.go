@@ -1,0 +1,69 @@
+package stack
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+// cacheRoot returns the folder for downloads. Root's is outside its home, which PostgreSQL's user may not enter.
+func cacheRoot(t T) string {
+	t.Helper()
+	if os.Geteuid() == 0 {
+		return "/var/cache/walpost"
+	}
+	dir, err := os.UserCacheDir()
+	Check(t, "finding the cache folder", err)
+	return filepath.Join(dir, "walpost")
+}
+
+// cachePath names a folder after its recipe, so that a changed recipe is made anew.
+func cachePath(t T, name, recipe string) string {
+	t.Helper()
+	sum := sha256.Sum256([]byte(recipe))
+	return filepath.Join(cacheRoot(t), fmt.Sprintf("%s-%x", name, sum[:4]))
+}
+
+func isFilled(dir string) bool {
+	_, err := os.Stat(dir + ".done")
+	return err == nil
+}
+
+// Cached returns a folder in the cache, calling fill to create it unless an earlier call with this recipe succeeded.
+// Processes that ask at the same time wait for each other.
+func Cached(t T, name, recipe string, fill func(dir string)) string {
+	t.Helper()
+	dir := cachePath(t, name, recipe)
+	if isFilled(dir) {
+		return dir
+	}
+	Check(t, "making the cache folder", os.MkdirAll(filepath.Dir(dir), 0o755))
+	lock, err := os.Create(dir + ".lock")
+	Check(t, "opening the cache's lock", err)
+	defer lock.Close()
+	Check(t, "locking the cache", syscall.Flock(int(lock.Fd()), syscall.LOCK_EX))
+	if !isFilled(dir) {
+		t.Logf("fetching %s into %s (only this once)", name, dir)
+		Check(t, "removing an unfinished download", os.RemoveAll(dir))
+		fill(dir)
+		Check(t, "marking a download as finished", os.WriteFile(dir+".done", nil, 0o600))
+	}
+	return dir
+}
+
+// download runs a package manager with a script's patience, even for a test: the network may be slow.
+func download(t T, program string, args ...string) {
+	t.Helper()
+	Check(t, "downloading", Run(lifetime(t), func(s *Script) { RunCommand(s, program, exec.Command(program, args...)) }))
+}
+
+func inCI() bool { return os.Getenv("CI") != "" }
+
+func banner(lines ...string) string {
+	rule := strings.Repeat("!", 100)
+	return rule + "\n!! " + strings.Join(lines, "\n!! ") + "\n" + rule
+}

@@ -1,0 +1,155 @@
+package stack
+
+import (
+	"math/rand/v2"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+)
+
+const loopback = "127.0.0.1"
+
+// Server is what all servers have in common. Only one that this process started can be stopped or frozen.
+type Server struct {
+	Addr string // host:port
+
+	name       string
+	command    func() *exec.Cmd
+	ready      func(T) error
+	stop, kill syscall.Signal
+	process    *Process
+}
+
+// Host returns the host of Addr.
+func (s *Server) Host() string { return s.Addr[:strings.LastIndexByte(s.Addr, ':')] }
+
+// Port returns the port of Addr.
+func (s *Server) Port() string { return s.Addr[strings.LastIndexByte(s.Addr, ':')+1:] }
+
+// launch starts the server for the first time, and ends it with t.
+func (s *Server) launch(t T) {
+	t.Helper()
+	t.Cleanup(func() {
+		if s.process != nil {
+			s.Kill(t)
+			s.process.close(t)
+		}
+	})
+	s.Start(t)
+}
+
+// Process returns the server's latest process.
+func (s *Server) Process(t T) *Process {
+	t.Helper()
+	if s.process == nil {
+		t.Fatalf("the server at %s is not a child of this process", s.Addr)
+	}
+	return s.process
+}
+
+// Start starts a stopped or killed server again, with its address and data, and waits until it serves.
+func (s *Server) Start(t T) {
+	t.Helper()
+	s.process = spawn(t, s.name, s.command())
+	s.process.Eventually(t, func() error { return s.ready(t) })
+}
+
+// Stop shuts the server down in good order.
+func (s *Server) Stop(t T) {
+	t.Helper()
+	s.Process(t).Signal(t, s.stop)
+	s.process.Wait(t)
+}
+
+// Kill ends the server as a crash would.
+func (s *Server) Kill(t T) {
+	t.Helper()
+	s.Process(t).Signal(t, s.kill)
+	s.Thaw(t)
+	<-s.process.exited
+}
+
+// Restart stops the server and starts it again.
+func (s *Server) Restart(t T) {
+	t.Helper()
+	s.Stop(t)
+	s.Start(t)
+}
+
+// Freeze suspends the server, leaving its connections open.
+func (s *Server) Freeze(t T) {
+	t.Helper()
+	s.signalAll(t, syscall.SIGSTOP)
+}
+
+// Thaw lets a frozen server go on.
+func (s *Server) Thaw(t T) {
+	t.Helper()
+	s.signalAll(t, syscall.SIGCONT)
+}
+
+// signalAll reaches PostgreSQL's backends too, each of which leads its own process group.
+func (s *Server) signalAll(t T, sig syscall.Signal) {
+	t.Helper()
+	p := s.Process(t)
+	if p.Exited() {
+		return
+	}
+	p.Signal(t, sig)
+	for child := range strings.FieldsSeq(string(childList(p.Pid()))) {
+		if pid, err := strconv.Atoi(child); err == nil {
+			_ = syscall.Kill(pid, sig) // it may just have ended
+		}
+	}
+}
+
+var takenPorts sync.Map
+
+// FreeAddr returns a loopback host:port that nothing listens on and that this process has not been given before.
+// The port is below those that the kernel gives to outgoing connections, so a stopped server finds it free again.
+func FreeAddr(t T) string {
+	t.Helper()
+	var addr string
+	Eventually(t, func() error {
+		for {
+			addr = net.JoinHostPort(loopback, strconv.Itoa(10000+rand.IntN(22000)))
+			if _, taken := takenPorts.LoadOrStore(addr, true); !taken {
+				break
+			}
+		}
+		listener, err := net.Listen("tcp", addr)
+		if err != nil {
+			return err
+		}
+		return listener.Close()
+	})
+	return addr
+}
+
+// TempDir returns a folder that is removed when t ends.
+func TempDir(t T) string {
+	t.Helper()
+	dir, err := os.MkdirTemp("", "walpost-")
+	Check(t, "making a temporary folder", err)
+	t.Cleanup(func() { Check(t, "removing a temporary folder", os.RemoveAll(dir)) })
+	return dir
+}
+
+// WriteFile writes a temporary file and returns its path.
+func WriteFile(t T, name, content string) string {
+	t.Helper()
+	return writeFile(t, TempDir(t), name, content)
+}
+
+func writeFile(t T, dir, name, content string) string {
+	t.Helper()
+	path := filepath.Join(dir, name)
+	Check(t, "making a folder", os.MkdirAll(filepath.Dir(path), 0o700))
+	Check(t, "writing a file", os.WriteFile(path, []byte(content), 0o600))
+	return path
+}
