@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"syscall"
 )
 
@@ -44,7 +43,7 @@ func Cached(t T, name, recipe string, fill func(dir string)) string {
 	Check(t, "making the cache folder", os.MkdirAll(filepath.Dir(dir), 0o755))
 	lock, err := os.Create(dir + ".lock")
 	Check(t, "opening the cache's lock", err)
-	defer lock.Close()
+	defer func() { Check(t, "unlocking the cache", lock.Close()) }()
 	Check(t, "locking the cache", syscall.Flock(int(lock.Fd()), syscall.LOCK_EX))
 	if !isFilled(dir) {
 		t.Logf("fetching %s into %s (only this once)", name, dir)
@@ -62,8 +61,3 @@ func download(t T, program string, args ...string) {
 }
 
 func inCI() bool { return os.Getenv("CI") != "" }
-
-func banner(lines ...string) string {
-	rule := strings.Repeat("!", 100)
-	return rule + "\n!! " + strings.Join(lines, "\n!! ") + "\n" + rule
-}

@@ -14,13 +14,13 @@
 //
 // Shared servers start when first asked for. A test that stops or reconfigures a server starts its own with
 // [StartPostgres], [StartKafka] or [StartConnect], or puts a [Proxy] before a shared one. Programs use the same
-// functions through [Run]. Whatever is started ends with the [T] that started it, and on Linux also with the process.
+// functions through [Program]. Whatever is started ends with the [T] that started it, and on Linux also with the process.
 //
 // The environment can choose the servers:
 //
 //	WALPOST_TEST_POSTGRES, WALPOST_TEST_KAFKA,   host:port of a running server to share
 //	WALPOST_TEST_CONNECT, WALPOST_TEST_REGISTRY
-//	WALPOST_TEST_POSTGRES_VERSION                the major version to start; otherwise the newest installed
+//	WALPOST_TEST_POSTGRES_VERSION                the major version to start; otherwise the newest that can be had
 //	WALPOST_TEST_BINARY                          a walpost binary to use instead of building one
 //	CI                                           when set, missing Java or Maven is an error
 package stack

@@ -38,6 +38,19 @@ var missingJava = sync.OnceValue(func() error {
 	return nil
 })
 
+// HasJava reports whether Java and Maven are installed.
+func HasJava() bool { return missingJava() == nil }
+
+// WarnWithoutJava says loudly what a run without Java or Maven leaves untested.
+func WarnWithoutJava(t T) {
+	t.Helper()
+	if err := missingJava(); err != nil {
+		rule := strings.Repeat("!", 100)
+		t.Logf("%s\n!! NOT TESTED AGAINST APACHE KAFKA: the embedded broker stands in for it.\n"+
+			"!! Tests that need Apache Kafka itself, Debezium or the registry are skipped.\n!! %v\n%[1]s", rule, err)
+	}
+}
+
 // NeedJava skips a test that needs Apache Kafka itself, or another Java server, where Java or Maven is missing.
 // In CI, and in a program, it fails instead.
 func NeedJava(t T) {

@@ -89,7 +89,7 @@ var singleBroker = Properties{
 func StartEmbeddedKafka(t T) *Kafka {
 	t.Helper()
 	addr := FreeAddr(t)
-	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.DefaultNumPartitions(1),
+	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.DefaultNumPartitions(1), kfake.AllowAutoTopicCreation(),
 		kfake.ListenFn(func(network, _ string) (net.Listener, error) { return net.Listen(network, addr) }))
 	Check(t, "starting the embedded broker", err)
 	t.Cleanup(cluster.Close)

@@ -27,7 +27,7 @@ type Postgres struct {
 
 // PostgresConfig says how a server differs from the shared one.
 type PostgresConfig struct {
-	Version    int               // the major version; 0 is that of the environment, or the newest installed
+	Version    int               // the major version; 0 is that of the environment, or the newest that can be had
 	Extension  Extension         // one that the installation must have; this may decide the version
 	Settings   Properties        // for postgresql.conf
 	HBA        []string          // lines of pg_hba.conf, put before those that trust everybody on loopback

@@ -32,7 +32,8 @@ type installation struct {
 	version int
 }
 
-// postgresBin finds PostgreSQL's programs, and installs them if it must. Version 0 is any.
+// postgresBin finds PostgreSQL's programs, and installs them if it must.
+// Version 0 is the newest that can be had: conda-forge has them all, the system's packages only one.
 func postgresBin(t T, version int, extension Extension) string {
 	t.Helper()
 	// PostGIS comes from the system's packages, for whichever version those have.
@@ -41,16 +42,20 @@ func postgresBin(t T, version int, extension Extension) string {
 		version, err = strconv.Atoi(text)
 		Check(t, envPostgresVersion+" must be a major version, such as 18", err)
 	}
+	if conda := condaProgram(); conda != "" && extension != PostGIS {
+		version = cmp.Or(version, newestPostgres)
+		if bin := findPostgres(t, version, extension); bin != "" {
+			return bin
+		}
+		return installFromConda(t, conda, version, extension)
+	}
 	if bin := findPostgres(t, version, extension); bin != "" {
 		return bin
-	}
-	if conda := condaProgram(); conda != "" && extension != PostGIS {
-		return installFromConda(t, conda, cmp.Or(version, newestPostgres), extension)
 	}
 	packages := debianPackages(version, extension)
 	if _, err := exec.LookPath("apt-get"); err == nil && os.Geteuid() == 0 {
 		t.Logf("installing %s with apt-get", packages)
-		download(t, "sh", "-c", "apt-get update -q && DEBIAN_FRONTEND=noninteractive apt-get install -qy "+packages)
+		download(t, "sh", "-c", "apt-get update -q && DEBIAN_FRONTEND=noninteractive apt-get install -qy -o DPkg::Lock::Timeout=600 "+packages)
 		if bin := findPostgres(t, version, extension); bin != "" {
 			return bin
 		}
@@ -58,6 +63,15 @@ func postgresBin(t T, version int, extension Extension) string {
 	t.Fatalf("PostgreSQL %s is not installed. This installs it:\n\n    %s\n",
 		describe(version, extension), installCommand(packages))
 	return ""
+}
+
+// InstalledPostgres returns the newest major version that needs no download, or 0 if there is none.
+func InstalledPostgres(t T) int {
+	t.Helper()
+	if found := installations(t); len(found) > 0 {
+		return found[0].version
+	}
+	return 0
 }
 
 func findPostgres(t T, version int, extension Extension) string {

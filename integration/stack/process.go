@@ -98,6 +98,9 @@ func (p *Process) Stderr() string { return p.stderr.String() }
 // Log returns standard output followed by standard error.
 func (p *Process) Log() string { return p.Stdout() + p.Stderr() }
 
+// Done returns a channel that is closed when the process has ended.
+func (p *Process) Done() <-chan struct{} { return p.exited }
+
 // Exited reports whether the process has ended.
 func (p *Process) Exited() bool {
 	select {
@@ -136,10 +139,12 @@ func (p *Process) Stop(t T) int {
 	return p.Wait(t)
 }
 
-// Kill sends SIGKILL and waits until the process is gone.
+// Kill sends SIGKILL to the process and to those that it started, and waits until it is gone.
 func (p *Process) Kill(t T) {
 	t.Helper()
-	p.Signal(t, syscall.SIGKILL)
+	if !p.Exited() {
+		_ = syscall.Kill(-p.Pid(), syscall.SIGKILL) // it may just have ended
+	}
 	<-p.exited
 }
 

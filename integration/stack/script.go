@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"runtime"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -38,6 +40,24 @@ func Run(ctx context.Context, f func(*Script)) error {
 		return closeErr
 	}
 	return err
+}
+
+// Program runs f as the body of a main function and returns the exit status. Ctrl-C, SIGTERM and a closed terminal
+// all end it in good order, shared servers included.
+func Program(f func(*Script)) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	// Unless it is caught, SIGPIPE ends a program that prints to a closed pipe. Sockets raise it too, so it means nothing.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	switch err := errors.Join(Run(ctx, f), closeShared()); {
+	case errors.Is(err, context.Canceled):
+		fmt.Fprintln(os.Stderr, "\nInterrupted. Everything is stopped and removed.")
+		return 130
+	case err != nil:
+		fmt.Fprintln(os.Stderr, err)
+		return 1
+	}
+	return 0
 }
 
 func newScript(ctx context.Context) *Script {

@@ -134,10 +134,20 @@ func FreeAddr(t T) string {
 // TempDir returns a folder that is removed when t ends.
 func TempDir(t T) string {
 	t.Helper()
-	dir, err := os.MkdirTemp("", "walpost-")
+	dir, err := os.MkdirTemp(tempRoot(), "walpost-")
 	Check(t, "making a temporary folder", err)
 	t.Cleanup(func() { Check(t, "removing a temporary folder", os.RemoveAll(dir)) })
 	return dir
+}
+
+// tempRoot passes over a TMPDIR that only root may enter, since root runs PostgreSQL as another user.
+func tempRoot() string {
+	for dir := os.TempDir(); os.Geteuid() == 0 && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if info, err := os.Stat(dir); err != nil || info.Mode()&0o001 == 0 {
+			return "/tmp"
+		}
+	}
+	return os.TempDir()
 }
 
 // WriteFile writes a temporary file and returns its path.

@@ -28,15 +28,15 @@ var owners struct {
 // Main runs a package's tests and then stops the shared servers. Call it from TestMain.
 func Main(m interface{ Run() int }) {
 	code := m.Run()
-	if err := CloseShared(); err != nil {
+	if err := closeShared(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		code = 1
 	}
 	os.Exit(code)
 }
 
-// CloseShared stops the shared servers that this process started.
-func CloseShared() error {
+// closeShared stops the shared servers that this process started.
+func closeShared() error {
 	owners.Lock()
 	defer owners.Unlock()
 	var first error
@@ -102,9 +102,8 @@ func SharedKafka(t T) *Kafka {
 		if addr := os.Getenv(EnvKafka); addr != "" {
 			return &Kafka{Server: Server{Addr: addr}}
 		}
-		if err := missingJava(); err != nil && !inCI() {
-			t.Logf("%s", banner(err.Error(), "USING THE EMBEDDED BROKER INSTEAD OF APACHE KAFKA.",
-				"Tests that need Apache Kafka itself, Debezium or the registry are skipped."))
+		if !HasJava() && !inCI() {
+			WarnWithoutJava(t)
 			return StartEmbeddedKafka(t)
 		}
 		return StartKafka(t, KafkaConfig{})

@@ -1,0 +1,55 @@
+# Each target does its own set-up. See docs/development.md.
+
+# Further arguments for go test, the demo or the benchmark: make test ARGS='-run Toast -v'
+ARGS ?=
+# The packages that `make test` tests.
+PKGS ?= ./...
+# How long `make fuzz` works on each target.
+FUZZTIME ?= 20s
+
+# A slow suite is the folder integration/NAME with the build tag NAME. .golangci.yml lists the tags too.
+SUITES := parity security migration consumers
+
+GO_TEST := bin/withstack go test -count=1 -parallel=4
+
+.PHONY: build test test-all $(SUITES) lint fuzz demo bench clean FORCE
+
+build: bin/walpost
+
+test: bin/withstack
+	$(GO_TEST) -timeout=15m $(PKGS) $(ARGS)
+
+$(SUITES): bin/withstack
+	$(GO_TEST) -timeout=30m -tags=$@ ./integration/$@/... $(ARGS)
+
+test-all: bin/withstack
+	$(GO_TEST) -timeout=30m -tags='$(SUITES)' $(PKGS) $(ARGS)
+
+lint:
+	go vet -tags='$(SUITES)' ./...
+	"$$(.ci/golangci-lint)" run ./...
+
+# go test fuzzes one target at a time.
+fuzz:
+	@set -e; for file in $$(grep -rl --include='*_test.go' '^func Fuzz' .); do \
+		for target in $$(sed -n 's/^func \(Fuzz[A-Za-z0-9_]*\).*/\1/p' $$file); do \
+			echo "$$target in $$(dirname $$file)"; \
+			go test -run='^$$' -fuzz="^$$target\$$" -fuzztime=$(FUZZTIME) $$(dirname $$file); \
+		done; \
+	done
+
+demo bench: %: bin/walpost bin/%
+	@WALPOST_TEST_BINARY='$(CURDIR)/bin/walpost' bin/$@ $(ARGS)
+
+clean:
+	rm -rf bin
+
+# Go knows best what is out of date, so these always run.
+bin/walpost: FORCE
+	CGO_ENABLED=0 go build -o $@ ./cmd/walpost
+
+bin/withstack: FORCE
+	@go build -o $@ ./integration/cmd/withstack
+
+bin/demo bin/bench: bin/%: FORCE
+	@go build -o $@ ./integration/$*
