@@ -5,10 +5,8 @@ package registry
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net/http"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -32,8 +30,6 @@ type Client struct {
 	// nodes has a client for each URL, and preferred is the one that answered last.
 	nodes     []*sr.Client
 	preferred atomic.Int64
-	// schemas maps an id to its *envelope.AvroSchema. A registry never gives an id to a second schema.
-	schemas sync.Map
 }
 
 // New returns a client. It makes no request, and holds no connection between requests.
@@ -89,17 +85,11 @@ func (c *Client) call(ctx context.Context, doing string, request func(*sr.Client
 			c.preferred.Store(int64(node))
 			return nil
 		}
-		if ctx.Err() != nil {
-			return ctx.Err()
-		}
 		failure := c.explain(err, c.cfg.URLs[node], doing)
-		if !failure.transient || attempt == rounds*len(c.nodes) {
+		if !failure.transient || attempt == rounds*len(c.nodes) || attempt%len(c.nodes) == 0 && !backoff.Wait(ctx) {
 			return failure
 		}
 		c.log.Debug("retrying", "error", failure)
-		if attempt%len(c.nodes) == 0 && !backoff.Wait(ctx) {
-			return fmt.Errorf("%s: %w", doing, ctx.Err())
-		}
 	}
 }
 

@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"context"
 	"crypto/tls"
 	"encoding/base64"
 	"errors"
@@ -25,6 +26,8 @@ type requestError struct {
 }
 
 func (e *requestError) Error() string { return e.message }
+
+func (e *requestError) Temporary() bool { return e.transient }
 
 // Transient reports whether err comes from a registry that is unreachable or unwell, and may be well later.
 func Transient(err error) bool {
@@ -92,7 +95,8 @@ func judgeFault(err error) (transient bool, cure string) {
 		return false, "check the client certificate in schema.registry.ssl.keystore.location"
 	case errors.Is(err, http.ErrSchemeMismatch):
 		return false, "write http:// in schema.registry.url"
-	case unanswered, broken, errors.Is(err, io.ErrUnexpectedEOF), errors.As(err, &slow) && slow.Timeout():
+	case unanswered, broken, errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, context.Canceled),
+		errors.As(err, &slow) && slow.Timeout():
 		return true, cureRunning
 	}
 	return false, cureAddress

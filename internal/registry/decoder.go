@@ -5,11 +5,14 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"log/slog"
+	"math"
 	"net/http"
 
 	"github.com/twmb/franz-go/pkg/sr"
 
 	"github.com/walpost/walpost/envelope"
+	"github.com/walpost/walpost/internal/config"
 )
 
 const (
@@ -18,29 +21,55 @@ const (
 	maxReferences = 32
 )
 
-// Framed reports whether data begins as Confluent's wire format does. No JSON text does.
-func Framed(data []byte) bool { return len(data) >= headerSize && data[0] == 0 }
+// Decoder turns keys or values in Confluent's wire format into Kafka Connect's JSON. It is for one goroutine.
+type Decoder struct {
+	client *Client
+	// known never goes stale: a registry does not give an id to a second schema.
+	known map[uint32]transcoder
+}
 
-// Decode reads a record's key or value. All data of one schema id share the schema that it returns.
-func (c *Client) Decode(ctx context.Context, data []byte) (*envelope.Schema, envelope.Datum, error) {
-	if !Framed(data) {
-		return nil, envelope.Datum{}, errors.New("not Avro in Confluent's wire format, which begins with a zero byte and a schema id")
+type transcoder struct {
+	from *envelope.AvroSchema
+	to   envelope.Encoder
+}
+
+// NewDecoder returns a decoder. It makes no request.
+func NewDecoder(cfg *config.Registry) (*Decoder, error) {
+	client, err := New(cfg, slog.New(slog.DiscardHandler))
+	if err != nil {
+		return nil, err
+	}
+	return &Decoder{client, map[uint32]transcoder{}}, nil
+}
+
+// AppendJSON appends a key or value as JsonConverter would write it without schemas, and returns its schema,
+// which is the same pointer for all data of one id.
+//
+// An error that is the registry's fault has a method Temporary() bool. Any other is the data's.
+func (d *Decoder) AppendJSON(ctx context.Context, dst, data []byte) ([]byte, *envelope.Schema, error) {
+	if len(data) < headerSize || data[0] != 0 {
+		return dst, nil, errors.New("not Avro in Confluent's wire format, which begins with a zero byte and a schema id")
 	}
 	id := binary.BigEndian.Uint32(data[1:])
-	schema, err := c.schemaByID(ctx, id)
-	if err != nil {
-		return nil, envelope.Datum{}, err
+	t, ok := d.known[id]
+	if !ok {
+		schema, err := d.client.schemaByID(ctx, id)
+		if err != nil {
+			return dst, nil, err
+		}
+		t = transcoder{schema, schema.Schema().JSONEncoder(false)}
+		d.known[id] = t
 	}
-	datum, err := schema.Decode(data[headerSize:])
+	datum, err := t.from.Decode(data[headerSize:])
 	if err != nil {
-		return nil, envelope.Datum{}, fmt.Errorf("schema %d: %w", id, err)
+		return dst, nil, fmt.Errorf("schema %d: %w", id, err)
 	}
-	return schema.Schema(), datum, nil
+	return t.to(dst, datum), t.from.Schema(), nil
 }
 
 func (c *Client) schemaByID(ctx context.Context, id uint32) (*envelope.AvroSchema, error) {
-	if known, ok := c.schemas.Load(id); ok {
-		return known.(*envelope.AvroSchema), nil
+	if id == 0 || id > math.MaxInt32 {
+		return nil, fmt.Errorf("%d is not a schema id: walpost reads only Confluent's wire format, whose ids have four bytes", id)
 	}
 	var found sr.Schema
 	err := c.call(ctx, fmt.Sprintf("reading schema %d", id), func(node *sr.Client) (err error) {
@@ -48,7 +77,7 @@ func (c *Client) schemaByID(ctx context.Context, id uint32) (*envelope.AvroSchem
 		return err
 	})
 	if statusOf(err) == http.StatusNotFound {
-		return nil, fmt.Errorf("%w; schema.registry.url must be the registry that the topic's writer uses", err)
+		return nil, fmt.Errorf("%s; schema.registry.url must be the registry that the topic's writer uses", err.Error())
 	} else if err != nil {
 		return nil, err
 	}
@@ -56,8 +85,7 @@ func (c *Client) schemaByID(ctx context.Context, id uint32) (*envelope.AvroSchem
 	if err != nil {
 		return nil, fmt.Errorf("schema %d: %w", id, err)
 	}
-	known, _ := c.schemas.LoadOrStore(id, parsed)
-	return known.(*envelope.AvroSchema), nil
+	return parsed, nil
 }
 
 // parse fetches what a schema refers to, as those of Apicurio's converter do for each nested record, and parses it.
