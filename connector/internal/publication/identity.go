@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/internal/postgres"
 )
 
 // hazards says why PostgreSQL would refuse the application's updates and deletes on r once it is published,
@@ -48,7 +49,7 @@ func (db *database) hazard(r *relation) string {
 	case strict && !db.publication.generated && (r.identity == identityFull && r.stored || r.identity == identityDefault && r.storedInKey):
 		return "has a generated column in its replica identity: use a publication WITH (publish_generated_columns = stored)"
 	}
-	return ""
+	return db.restrictionHazard(r)
 }
 
 // setIdentities applies replica.identity.autoset.values. As under Debezium, a failure is only logged.
@@ -70,6 +71,7 @@ func (k *Keeper) setIdentities(ctx context.Context, conn *pgx.Conn, db *database
 		}
 		statement := "ALTER TABLE " + r.sql() + " REPLICA IDENTITY " + clause + ";"
 		switch {
+		case k.rejected[statement]:
 		case len(db.hazards(&want)) > len(db.hazards(r)):
 			k.warn("replica.identity.autoset.values is not applied, since the application's updates and deletes would fail",
 				"table", r.String(), "identity", clause)
@@ -81,7 +83,9 @@ func (k *Keeper) setIdentities(ctx context.Context, conn *pgx.Conn, db *database
 				*r = want
 				k.log.Info("set the replica identity", "table", r.String(), "identity", clause)
 			} else if refused(err) {
-				k.warn("cannot apply replica.identity.autoset.values yet", "sql", statement, "error", err.Error())
+				// Each attempt locks the application out of the table, so only a busy table is worth another.
+				k.rejected[statement] = postgres.Code(err) != lockNotAvailable
+				k.warn("cannot apply replica.identity.autoset.values", "sql", statement, "error", err.Error())
 			} else {
 				return fmt.Errorf("set the replica identity of %s: %w", r, err)
 			}

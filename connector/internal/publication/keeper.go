@@ -38,11 +38,13 @@ type Keeper struct {
 	looked  bool            // Ensure has succeeded
 	last    []Table         // and returned this
 	warned  map[string]bool // what has been logged
+
+	rejected map[string]bool // statements that are not tried again
 }
 
 // New returns a keeper that has not yet looked at the database.
 func New(cfg *config.Source, log *slog.Logger) *Keeper {
-	return &Keeper{cfg: cfg, log: log, warned: map[string]bool{}}
+	return &Keeper{cfg: cfg, log: log, warned: map[string]bool{}, rejected: map[string]bool{}}
 }
 
 // Resume tells the keeper that an earlier run has read from the publication.

@@ -28,6 +28,9 @@ type relation struct {
 	key           keyState
 	// Generated columns, which from PostgreSQL 18 on must be published if they are part of the identity.
 	stored, virtual, storedInKey bool
+
+	restriction restriction
+	indexes     []uniqueIndex // read only where a restriction may apply
 }
 
 // identity is pg_class.relreplident.
@@ -124,5 +127,8 @@ func readRelations(ctx context.Context, conn *pgx.Conn, db *database) ([]*relati
 			r.parent.partitions = append(r.parent.partitions, r)
 		}
 	}
-	return all, nil
+	if db.version < 15 {
+		return all, nil
+	}
+	return all, readRestrictions(ctx, conn, db.publication.oid, byOID)
 }
