@@ -77,6 +77,14 @@ type Connector struct {
 // its slot or its snapshot. The connector is deleted when t ends.
 func (c *Connect) Create(t T, name string, properties ...Properties) *Connector {
 	t.Helper()
+	connector := c.Submit(t, name, properties...)
+	connector.AwaitRunning(t)
+	return connector
+}
+
+// Submit is like [Connect.Create], but does not wait for the task.
+func (c *Connect) Submit(t T, name string, properties ...Properties) *Connector {
+	t.Helper()
 	connector := &Connector{Name: name, connect: c}
 	connector.call(t, http.MethodPut, "/config", Merge(properties...))
 	t.Cleanup(func() {
@@ -84,7 +92,6 @@ func (c *Connect) Create(t T, name string, properties ...Properties) *Connector 
 			connector.Delete(t)
 		}
 	})
-	connector.AwaitRunning(t)
 	return connector
 }
 

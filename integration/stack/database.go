@@ -81,6 +81,15 @@ func (db *Database) TryExec(t T, sql string, args ...any) error {
 	})
 }
 
+// DropSlot drops a replication slot, if it exists, and ends the walsender that holds it.
+func (db *Database) DropSlot(t T, name string) {
+	t.Helper()
+	Eventually(t, func() error {
+		db.Exec(t, "SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots WHERE slot_name = $1 AND active", name)
+		return db.TryExec(t, "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = $1", name)
+	})
+}
+
 func query[V any](t T, db *Database, scan pgx.RowToFunc[V], sql string, args ...any) (values []V, err error) {
 	err = db.session(t, func(ctx context.Context, conn *pgx.Conn) error {
 		rows, _ := conn.Query(ctx, sql, args...) // CollectRows returns the error

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -199,6 +200,17 @@ func RunCommand(t T, name string, cmd *exec.Cmd) string {
 		t.Fatalf("%s failed (%v):\n%s", name, cmd.ProcessState, lastLines(p.Log(), 40))
 	}
 	return p.Stdout()
+}
+
+// Children returns the ids of a single-threaded process's children.
+func Children(pid int) []int {
+	var children []int
+	for field := range strings.FieldsSeq(string(childList(pid))) {
+		if child, err := strconv.Atoi(field); err == nil {
+			children = append(children, child)
+		}
+	}
+	return children
 }
 
 func lastLines(text string, n int) string {

@@ -88,6 +88,20 @@ func (r *Reader) Until(t T, last func(*kgo.Record) bool) []*kgo.Record {
 // open now to end, since committed records may lie behind them.
 func (r *Reader) Rest(t T) []*kgo.Record {
 	t.Helper()
+	var records []*kgo.Record
+	r.Each(t, func(record *kgo.Record) { records = append(records, record) })
+	return records
+}
+
+// Each is like [Reader.Rest], but hands the records over as they come instead of keeping them.
+func (r *Reader) Each(t T, visit func(*kgo.Record)) {
+	t.Helper()
+	drain := func() {
+		for _, record := range r.take(len(r.pending)) {
+			visit(record)
+		}
+	}
+	drain()
 	ctx, cancel := step(t)
 	defer cancel()
 	admin := kadm.NewClient(r.client)
@@ -97,9 +111,9 @@ func (r *Reader) Rest(t T) []*kgo.Record {
 			if err := r.poll(ctx); err != nil {
 				t.Fatalf("reading %s/%d: reached offset %d of %d: %v", p.topic, p.partition, r.next[p], end, err)
 			}
+			drain()
 		}
 	}
-	return r.take(len(r.pending))
 }
 
 func (r *Reader) offsets(

@@ -101,10 +101,8 @@ func (s *Server) signalAll(t T, sig syscall.Signal) {
 		return
 	}
 	p.Signal(t, sig)
-	for child := range strings.FieldsSeq(string(childList(p.Pid()))) {
-		if pid, err := strconv.Atoi(child); err == nil {
-			_ = syscall.Kill(pid, sig) // it may just have ended
-		}
+	for _, child := range Children(p.Pid()) {
+		_ = syscall.Kill(child, sig) // it may just have ended
 	}
 }
 

@@ -38,7 +38,13 @@ func StartWalpost(t T, args ...string) *Process {
 // StartWalpostEnv is like [StartWalpost], with further environment variables in the form NAME=value.
 func StartWalpostEnv(t T, env []string, args ...string) *Process {
 	t.Helper()
-	cmd := exec.Command(Binary(t), args...)
+	return StartBinary(t, Binary(t), env, args...)
+}
+
+// StartBinary is like [StartWalpostEnv], for the build of walpost at path.
+func StartBinary(t T, path string, env []string, args ...string) *Process {
+	t.Helper()
+	cmd := exec.Command(path, args...)
 	cmd.Env = append(os.Environ(), env...)
 	name := "walpost"
 	if len(args) > 0 {
