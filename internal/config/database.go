@@ -1,12 +1,100 @@
 package config
 
+import (
+	"crypto/tls"
+	"math"
+	"net"
+	"net/netip"
+	"regexp"
+	"strings"
+)
+
 // Database says how to reach a PostgreSQL database.
 type Database struct {
+	// Host is a name, an address, or the folder of a Unix socket.
 	Host     string
 	Port     uint16
 	User     string
 	Password Secret
 	Name     string
+	// SSLMode is empty for prefer. TLS checks the server as that mode demands; nil checks nothing.
+	SSLMode SSLMode
+	TLS     *tls.Config
+	// IAM, if not nil, gives a token in place of the password.
+	IAM *AWS
 	// InitialStatements run at the start of every session but those for replication.
 	InitialStatements []string
+	// SearchPath, if not empty, takes the place of the role's own.
+	SearchPath string
+
+	// The rest is not read from properties.
+
+	// IsTarget is set for the database of a sink, whose properties have other names.
+	IsTarget bool
+	// Address, if valid, is dialled in place of Host, which still names the server for TLS.
+	Address netip.Addr
+	// WrapConn, if not nil, wraps each socket beneath TLS, including those that cancel a statement.
+	WrapConn func(net.Conn) net.Conn
+}
+
+// SSLMode is libpq's sslmode.
+type SSLMode string
+
+// The values of sslmode.
+const (
+	SSLDisable    SSLMode = "disable"
+	SSLAllow      SSLMode = "allow"
+	SSLPrefer     SSLMode = "prefer"
+	SSLRequire    SSLMode = "require"
+	SSLVerifyCA   SSLMode = "verify-ca"
+	SSLVerifyFull SSLMode = "verify-full"
+)
+
+var sslModes = []string{"disable", "allow", "prefer", "require", "verify-ca", "verify-full"}
+
+var hostName = regexp.MustCompile(`^([\w.-]+|/.*)$`)
+
+func (s *settings) sourceDatabase() Database {
+	d := s.below("database.")
+	d.require("hostname", "user", "dbname")
+	db := Database{
+		Host:              strings.Trim(d.text("hostname"), "[]"),
+		Port:              uint16(d.integer("port", 1, math.MaxUint16)), //nolint:gosec // It is in range.
+		User:              d.text("user"),
+		Password:          d.secret("password"),
+		Name:              d.text("dbname"),
+		InitialStatements: splitStatements(d.text("initial.statements")),
+	}
+	if _, err := netip.ParseAddr(db.Host); err != nil && db.Host != "" && !hostName.MatchString(db.Host) {
+		d.fail("hostname", "must be one host name or address, without a port, user or protocol") // It may be a URL with a password.
+	}
+	d.secureDatabase(&db)
+
+	switch class := d.text("connection.factory.class"); {
+	case simpleName(class) == "PostgresAwsIamConnectionFactory":
+		db.IAM = &AWS{Region: d.text("iam.region")}
+	case class != "":
+		d.fail("connection.factory.class", "%q is not supported: %s", class, plain(noJava))
+	}
+	return db
+}
+
+// splitStatements cuts at single semicolons. A double one stands for itself.
+func splitStatements(text string) []string {
+	statements := splitTrimmed(strings.ReplaceAll(text, ";;", "\x00"), ";")
+	for i, statement := range statements {
+		statements[i] = strings.ReplaceAll(statement, "\x00", ";")
+	}
+	return statements
+}
+
+// secureDatabase reads the options that sources and sinks share.
+func (s *settings) secureDatabase(db *Database) {
+	db.SSLMode = choice[SSLMode](s, "sslmode")
+	if s.boolean("iam.enabled") {
+		db.IAM = &AWS{Region: s.text("iam.region")}
+	}
+	if db.SSLMode != SSLDisable {
+		db.TLS = s.databaseTLS(db.SSLMode)
+	}
 }

@@ -3,7 +3,6 @@ package config
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 	"time"
 
@@ -90,6 +89,35 @@ func (f Filter) Allows(name string) (bool, error) {
 	return !excluded && err == nil, err
 }
 
-func fromJava(source string) string { _ = regexp.QuoteMeta; return source }
+// splitPatterns cuts a list at its commas, but for those written \, and those of a count such as {1,3}.
+func splitPatterns(list string) []string {
+	var (
+		items   []string
+		item    strings.Builder
+		inCount bool
+	)
+	end := func() {
+		if text := strings.TrimSpace(item.String()); text != "" {
+			items = append(items, text)
+		}
+		item.Reset()
+	}
+	for i := 0; i < len(list); i++ {
+		switch c := list[i]; {
+		case c == '\\' && i+1 < len(list):
+			if i++; list[i] != ',' {
+				item.WriteByte(c)
+			}
+			item.WriteByte(list[i])
+		case c == ',' && !inCount:
+			end()
+		default:
+			inCount = c == '{' || (inCount && '0' <= c && c <= '9')
+			item.WriteByte(c)
+		}
+	}
+	end()
+	return items
+}
 
-func quote(s string) string { return `"` + s + `"` }
+func fromJava(source string) string { return source }

@@ -9,13 +9,24 @@ type Pipeline struct {
 	// Source is nil if the file has only sinks.
 	Source *Source
 	Sinks  []*Sink
+	// Ignored holds the keys that have no effect, and Warnings what else the user should hear of.
+	Ignored  []string
+	Warnings []Finding
 }
 
 // Secret is a value that prints as asterisks. Convert it to a string to use it.
 type Secret string
 
+const hidden = "********"
+
 // String hides the value from fmt.
-func (Secret) String() string { return "********" }
+func (Secret) String() string { return hidden }
+
+// GoString hides the value from fmt's %#v.
+func (Secret) GoString() string { return hidden }
+
+// MarshalText hides the value from encoders, even inside a struct.
+func (Secret) MarshalText() ([]byte, error) { return []byte(hidden), nil }
 
 // LogValue hides the value from slog.
 func (s Secret) LogValue() slog.Value { return slog.StringValue(s.String()) }

@@ -8,20 +8,22 @@ import (
 
 // Source is the settings of one connector, with every default filled in.
 type Source struct {
-	Name        string
-	Kafka       Kafka
-	Database    Database
-	Slot        Slot
-	Publication Publication
-	Capture     Capture
-	Events      Events
-	Values      Values
-	Topics      Topics
-	Key, Value  Converter
-	Heartbeat   Heartbeat
-	Snapshot    Snapshot
-	Signals     Signals
-	Retry       Retry
+	Name string
+	// Kafka is for producing. Admin, for creating topics, and Consumer, for reading offsets, differ from it only
+	// where admin.* or consumer.* properties say so.
+	Kafka, Admin, Consumer Kafka
+	Database               Database
+	Slot                   Slot
+	Publication            Publication
+	Capture                Capture
+	Events                 Events
+	Values                 Values
+	Topics                 Topics
+	Key, Value             Converter
+	Heartbeat              Heartbeat
+	Snapshot               Snapshot
+	Signals                Signals
+	Retry                  Retry
 }
 
 // Slot is the replication slot and how it is read.
@@ -33,8 +35,10 @@ type Slot struct {
 	StreamParams   map[string]string
 	StatusInterval time.Duration
 	// Confirm is false under lsn.flush.mode=manual.
-	Confirm  bool
-	Mismatch MismatchStrategy
+	Confirm bool
+	// DriverFlush is set under lsn.flush.mode=connector_and_driver, under which Debezium lets the slot pass its offset.
+	DriverFlush bool
+	Mismatch    MismatchStrategy
 }
 
 // MismatchStrategy is offset.mismatch.strategy. It is empty when that is not set.
@@ -70,30 +74,6 @@ const (
 	UnavailablePlaceholder UnavailableMode = "placeholder"
 )
 
-// Topics names the connector's topics and says how they are created.
-type Topics struct {
-	Prefix string
-	// Transaction, Heartbeat, Message and Notification are whole names. The last is empty unless asked for.
-	Transaction, Heartbeat, Message, Notification string
-	// ConnectOffsets are the topics in which Kafka Connect keeps this connector's offset, the one it writes to first.
-	ConnectOffsets []string
-}
-
-// Table names the topic of a table.
-func (t *Topics) Table(schema, table string) string { return t.Prefix + "." + schema + "." + table }
-
-// Creation returns what topic.creation.* says about a topic.
-func (t *Topics) Creation(topic string) (TopicCreation, error) {
-	return TopicCreation{Partitions: -1, ReplicationFactor: -1}, nil
-}
-
-// TopicCreation is the user's wishes for a new topic. A count of -1 leaves it to the broker.
-type TopicCreation struct {
-	Partitions        int32
-	ReplicationFactor int16
-	Configs           map[string]string
-}
-
 // Heartbeat is off while Interval is zero.
 type Heartbeat struct {
 	Interval time.Duration
@@ -104,12 +84,16 @@ type Heartbeat struct {
 type Snapshot struct {
 	Mode    SnapshotMode
 	Threads int
+	// Tables is snapshot.include.collection.list.
+	Tables Patterns
 	// Overrides maps schema.table to the SELECT that reads it.
 	Overrides map[string]string
 }
 
 // Includes applies snapshot.include.collection.list.
-func (s *Snapshot) Includes(schema, table string) (bool, error) { return true, nil }
+func (s *Snapshot) Includes(schema, table string) (bool, error) {
+	return Filter{Include: s.Tables}.Allows(schema + "." + table)
+}
 
 // SnapshotMode is snapshot.mode, with its older spellings resolved.
 type SnapshotMode string
@@ -131,6 +115,8 @@ type Signals struct {
 	FromTable bool
 	// Topic is the Kafka signal topic, and Kafka its cluster. Topic is empty unless that channel is enabled.
 	Topic string
+	// Group is the consumer group under which Debezium reads that topic.
+	Group string
 	Kafka Kafka
 
 	ChunkSize int

@@ -120,6 +120,8 @@ type Converter struct {
 	// NullAsDefault writes a column's default in place of its NULL. Unlike Kafka Connect's, it is set only
 	// if the user has said replace.null.with.default=true (or, for Avro, ignore.default.for.nullables=false).
 	NullAsDefault bool
+	// Registry is set for Avro.
+	Registry *Registry
 }
 
 // Format is the encoding that a converter class stands for.

@@ -3,11 +3,13 @@ package postgres
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"maps"
 	"net"
 	"net/url"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -71,9 +73,25 @@ func ConnectReplication(ctx context.Context, db config.Database, purpose string,
 	return conn, nil
 }
 
+// SameServer returns db tied to the address that conn has reached, so that a name with several addresses, or one
+// that is moved to another server, cannot lead further sessions elsewhere. It also drops db.WrapConn.
+func SameServer(db config.Database, conn *pgconn.PgConn) config.Database {
+	if remote, ok := conn.Conn().RemoteAddr().(*net.TCPAddr); ok {
+		db.Address = remote.AddrPort().Addr().Unmap()
+	}
+	db.WrapConn = nil
+	return db
+}
+
 func configure(db config.Database, purpose string) (*pgx.ConnConfig, error) {
-	target := url.URL{Scheme: "postgres", User: url.User(db.User), Host: address(db), Path: "/" + db.Name}
-	cfg, err := pgx.ParseConfig(target.String())
+	// pgx fills the gaps from the PG* variables. Each that could change where or how we connect is closed here,
+	// which leaves PGPASSWORD and ~/.pgpass for a missing password.
+	query := url.Values{
+		"host": {db.Host}, "port": {strconv.Itoa(int(db.Port))}, "user": {db.User}, "dbname": {db.Name},
+		"sslmode": {"disable"}, "sslrootcert": {""}, "sslcert": {""}, "sslkey": {""}, "sslnegotiation": {"postgres"},
+		"target_session_attrs": {"any"},
+	}
+	cfg, err := pgx.ParseConfig("postgres:///?" + strings.ReplaceAll(query.Encode(), "+", "%20"))
 	if err != nil {
 		return nil, fmt.Errorf("PostgreSQL at %s: %w", address(db), err)
 	}
@@ -81,11 +99,46 @@ func configure(db config.Database, purpose string) (*pgx.ConnConfig, error) {
 		cfg.Password = string(db.Password)
 	}
 	cfg.ConnectTimeout = connectTimeout
-	cfg.DialFunc = (&net.Dialer{KeepAliveConfig: keepAlive}).DialContext
 	cfg.RuntimeParams = maps.Clone(pinned)
 	cfg.RuntimeParams["application_name"] = "walpost " + purpose
+	if db.SearchPath != "" {
+		cfg.RuntimeParams["search_path"] = db.SearchPath
+	}
+	route(&cfg.Config, db)
 	return cfg, nil
 }
+
+// route sets where cfg dials, and in which order it tries with and without TLS.
+func route(cfg *pgconn.Config, db config.Database) {
+	if db.Address.IsValid() {
+		cfg.LookupFunc = func(context.Context, string) ([]string, error) { return []string{db.Address.String()}, nil }
+	}
+	cfg.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := (&net.Dialer{KeepAliveConfig: keepAlive}).DialContext(ctx, network, address)
+		if err == nil && db.WrapConn != nil {
+			conn = db.WrapConn(conn)
+		}
+		return conn, err
+	}
+	if db.SSLMode == config.SSLDisable || isSocket(db) {
+		return
+	}
+	secure := &tls.Config{InsecureSkipVerify: true} //nolint:gosec // Only the verify-* modes check the server, and those set db.TLS.
+	if db.TLS != nil {
+		secure = db.TLS.Clone()
+	}
+	secure.ServerName = db.Host
+	switch db.SSLMode {
+	case config.SSLAllow:
+		cfg.Fallbacks = []*pgconn.FallbackConfig{{Host: cfg.Host, Port: cfg.Port, TLSConfig: secure}}
+	case config.SSLPrefer, "":
+		cfg.TLSConfig, cfg.Fallbacks = secure, []*pgconn.FallbackConfig{{Host: cfg.Host, Port: cfg.Port}}
+	default:
+		cfg.TLSConfig = secure
+	}
+}
+
+func isSocket(db config.Database) bool { return strings.HasPrefix(db.Host, "/") }
 
 func address(db config.Database) string {
 	return net.JoinHostPort(db.Host, strconv.Itoa(int(db.Port)))

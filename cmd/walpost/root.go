@@ -1,0 +1,120 @@
+package main
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+	"runtime/debug"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/walpost/walpost/internal/config"
+)
+
+// app is what every subcommand shares.
+type app struct {
+	options             config.Options
+	logLevel, logFormat string
+	// log is set once the command line has been understood.
+	log *slog.Logger
+}
+
+var subcommands []func(*app) *cobra.Command
+
+// register adds a subcommand. Each file calls it from init.
+func register(build func(*app) *cobra.Command) { subcommands = append(subcommands, build) }
+
+func newRootCommand(app *app) *cobra.Command {
+	root := &cobra.Command{
+		Use:   "walpost",
+		Short: "Change data capture from PostgreSQL to Kafka, and from Kafka to PostgreSQL",
+		Long: `walpost streams the changes of a PostgreSQL database into Kafka, exactly once and in
+Debezium's format, and from there into other PostgreSQL databases.
+
+FILE is a connector as Kafka Connect takes it (JSON, .properties or a Strimzi
+KafkaConnector), or a pipeline in YAML.
+
+Exit status: 0 done or stopped by a signal, 1 failed, 2 bad usage or configuration.`,
+		Version:           version(),
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		PersistentPreRunE: func(*cobra.Command, []string) error { return app.startLog() },
+	}
+	flags := root.PersistentFlags()
+	flags.StringVar(&app.options.WorkerFile, "worker-config", "", "take brokers, security and converters from this Kafka Connect worker's `file`")
+	flags.StringArrayVar(&app.options.Set, "set", nil, "override a property, as `key=value`; may be repeated")
+	flags.StringVar(&app.logLevel, "log-level", "info", "the least `level` to log: debug, info, warn or error")
+	flags.StringVar(&app.logFormat, "log-format", "text", "the log's `format`: text or json")
+	for _, build := range subcommands {
+		root.AddCommand(build(app))
+	}
+	return root
+}
+
+// version is what the Go tool took from the repository: a tag, or a pseudo-version with the commit.
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
+
+// oneFile is the arguments of a command that takes only FILE.
+func oneFile(_ *cobra.Command, args []string) error {
+	if len(args) != 1 {
+		return fmt.Errorf("one configuration file is expected, but there are %d arguments", len(args))
+	}
+	return nil
+}
+
+func (a *app) startLog() error {
+	var level slog.Level
+	if err := level.UnmarshalText([]byte(a.logLevel)); err != nil {
+		return fmt.Errorf("--log-level is %q; use debug, info, warn or error", a.logLevel)
+	}
+	options := &slog.HandlerOptions{Level: level}
+	switch a.logFormat = strings.ToLower(a.logFormat); a.logFormat {
+	case "text":
+		a.log = slog.New(slog.NewTextHandler(os.Stderr, options))
+	case "json":
+		a.log = slog.New(slog.NewJSONHandler(os.Stderr, options))
+	default:
+		return fmt.Errorf("--log-format is %q; use text or json", a.logFormat)
+	}
+	return nil
+}
+
+// report prints the error that ends the process: for a person, unless a program reads the log.
+func (a *app) report(err error) {
+	if a.log != nil && a.logFormat == "json" {
+		a.log.Error("failed", "error", err)
+		return
+	}
+	fmt.Fprintln(os.Stderr, "walpost:", err)
+}
+
+// load reads FILE with the flags applied, and logs what in it has no effect.
+func (a *app) load(path string, need config.Need) (*config.Pipeline, error) {
+	options := a.options
+	options.Need = need
+	pipeline, err := config.Load(path, options)
+	if err != nil {
+		return nil, err
+	}
+	if len(pipeline.Ignored) > 0 {
+		a.log.Info("ignoring properties that have no effect here", "properties", strings.Join(pipeline.Ignored, ","))
+	}
+	for _, warning := range pipeline.Warnings {
+		a.log.Warn(warning.String())
+	}
+	return pipeline, nil
+}
+
+func (a *app) loadSource(path string) (*config.Source, error) {
+	pipeline, err := a.load(path, config.OnlySource)
+	if err != nil {
+		return nil, err
+	}
+	return pipeline.Source, nil
+}

@@ -1,0 +1,121 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+)
+
+// placeholder is Kafka's ${provider:path:key} or ${provider:key}. Without a colon, as in ${topic}, it is plain text.
+var placeholder = regexp.MustCompile(`\$\{([\w.-]+):([^}]*)\}`)
+
+// providerClasses maps the classes of Kafka's config providers to their usual aliases.
+var providerClasses = map[string]string{
+	"FileConfigProvider":      "file",
+	"EnvVarConfigProvider":    "env",
+	"DirectoryConfigProvider": "directory",
+}
+
+// providers resolves placeholders.
+type providers struct {
+	// classes holds config.providers.<alias>.class by alias.
+	classes map[string]string
+	// files holds the properties files read so far, since a pipe can be read only once.
+	files map[string][]*entry
+}
+
+// expand makes one pass, so that a secret may itself hold what looks like a placeholder.
+func (p *providers) expand(value string) (string, error) {
+	var first error
+	size := len(value)
+	expanded := placeholder.ReplaceAllStringFunc(value, func(match string) string {
+		if first != nil {
+			return ""
+		}
+		parts := placeholder.FindStringSubmatch(match)
+		text, err := p.resolve(parts[1], parts[2])
+		if size += len(text); size > maxFileSize {
+			err = fmt.Errorf("its placeholders make it longer than the limit of %d MiB", maxFileSize>>20)
+		}
+		first = err
+		return text
+	})
+	return expanded, first
+}
+
+func (p *providers) resolve(alias, reference string) (string, error) {
+	kind := alias
+	if class, declared := p.classes[alias]; declared {
+		kind = providerClasses[simpleName(class)]
+	}
+	switch kind {
+	case "env":
+		value, ok := os.LookupEnv(reference)
+		if !ok {
+			return "", fmt.Errorf("the environment variable %s is not set", reference)
+		}
+		return value, nil
+	case "file", "directory":
+		path, key := splitReference(reference)
+		if path == "" || key == "" {
+			return "", fmt.Errorf("this placeholder has the form ${%s:PATH:KEY}", alias)
+		}
+		if kind == "file" {
+			return p.fromFile(path, key)
+		}
+		return fromDirectory(path, key)
+	}
+	// The alias is left out: this may be a password that only looks like a placeholder.
+	return "", errors.New("its placeholder needs a config provider that walpost lacks; " +
+		"use ${env:NAME}, ${file:PATH:KEY} or, for a mounted Kubernetes secret, ${directory:PATH:FILE}")
+}
+
+// splitReference cuts at the first colon that does not follow a drive letter.
+func splitReference(reference string) (path, key string) {
+	volume := filepath.VolumeName(reference)
+	path, key, _ = strings.Cut(reference[len(volume):], ":")
+	return volume + path, key
+}
+
+func (p *providers) fromFile(path, key string) (string, error) {
+	entries, ok := p.files[path]
+	if !ok {
+		text, err := readText(path)
+		if err != nil {
+			return "", fmt.Errorf("cannot read %s: %w", path, err)
+		}
+		entries = parseProperties(path, text, &report{}) // Lines that are not asked for may be anything.
+		p.files[path] = entries
+	}
+	for i := len(entries) - 1; i >= 0; i-- {
+		if entries[i].key == key {
+			return entries[i].value, nil
+		}
+	}
+	return "", fmt.Errorf("%s has no line %s=…; for a file that holds only the value, use ${directory:FOLDER:FILE}", path, key)
+}
+
+// fromDirectory drops the final line break that editors and echo add.
+func fromDirectory(directory, name string) (string, error) {
+	if filepath.Base(name) != name {
+		return "", fmt.Errorf("%s is not the name of a file directly in %s", name, directory)
+	}
+	path := filepath.Join(directory, name)
+	text, err := readText(path)
+	if err != nil {
+		return "", fmt.Errorf("cannot read %s: %w", path, err)
+	}
+	return strings.TrimSuffix(text, "\n"), nil
+}
+
+// simpleName is a Java class's name without its package.
+func simpleName(class string) string { return class[strings.LastIndexByte(class, '.')+1:] }
+
+// isClass reports whether value names a class. As in Kafka Connect, it may lack the package and the last word.
+func isClass(value, class string) bool {
+	short := simpleName(class)
+	return indexFold([]string{class, short, strings.TrimSuffix(short, "Connector"), strings.TrimSuffix(short, "Converter")}, value) >= 0
+}
