@@ -1,0 +1,144 @@
+// Package emit decides which records a change becomes, and adds them to a batch.
+package emit
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/walpost/walpost/connector/internal/catalog"
+	"github.com/walpost/walpost/connector/internal/plan"
+	"github.com/walpost/walpost/connector/internal/publish"
+	"github.com/walpost/walpost/envelope"
+	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/offsets"
+)
+
+// Emitter fills a batch. It is for one goroutine. Its methods add all the records of a change or none.
+type Emitter struct {
+	cfg     *config.Source
+	log     *slog.Logger
+	plans   *plan.Compiler
+	topics  *publish.Topics
+	state   *offsets.State
+	batch   *publish.Batch
+	control *publish.Topic
+
+	// context holds Debezium's context headers, which all records of rows share.
+	context []kgo.RecordHeader
+	skipped [256]bool // by operation
+
+	transaction   transaction
+	heartbeats    fixed[plan.Heartbeat]
+	boundaries    fixed[plan.Boundary]
+	messages      fixed[plan.Message]
+	notifications fixed[plan.Notification]
+}
+
+// New returns an emitter that adds to batch, and keeps in state what it has told the control topic.
+func New(ctx context.Context, cfg *config.Source, log *slog.Logger, topics *publish.Topics, state *offsets.State, batch *publish.Batch) (*Emitter, error) {
+	e := &Emitter{cfg: cfg, log: log, topics: topics, state: state, batch: batch}
+	var err error
+	if e.plans, err = plan.NewCompiler(cfg, log); err != nil {
+		return nil, err
+	}
+	if e.control, err = topics.Control(ctx); err != nil {
+		return nil, err
+	}
+	if e.control.Created {
+		for _, table := range state.Tables() {
+			table.Shape = ""
+			state.Touch(table)
+		}
+	}
+	for op, skip := range cfg.Events.Skipped {
+		e.skipped[op] = skip && op != envelope.OpRead
+	}
+	if cfg.Events.ContextHeaders {
+		run, err := uuid.NewV7()
+		if err != nil {
+			return nil, fmt.Errorf("making a run id: %w", err)
+		}
+		e.context = []kgo.RecordHeader{
+			{Key: "__debezium.context.connectorLogicalName", Value: []byte(cfg.Topics.Prefix)},
+			{Key: "__debezium.context.taskId", Value: []byte("0")},
+			{Key: "__debezium.context.connectorName", Value: []byte("postgresql")},
+			{Key: "__debezium.context.runId", Value: []byte(run.String())},
+		}
+	}
+	e.heartbeats = fixed[plan.Heartbeat]{compile: e.plans.Heartbeats, ensure: topics.Log}
+	e.boundaries = fixed[plan.Boundary]{compile: e.plans.Boundaries, ensure: topics.Transactions}
+	e.messages = fixed[plan.Message]{compile: e.plans.Messages, ensure: topics.Log}
+	e.notifications = fixed[plan.Notification]{compile: e.plans.Notifications, ensure: topics.Log}
+	return e, nil
+}
+
+// Table is a table in one shape, with its plan and its topic.
+type Table struct {
+	*catalog.Table
+	// Topic is where its records go.
+	Topic *publish.Topic
+
+	plan   *plan.Table
+	name   string
+	stored *offsets.Table
+	shape  string // a fingerprint of plan.Shape
+	warned bool   // of a truncate that its topic cannot take
+}
+
+// Table compiles a table's plan, and makes sure of its topic.
+func (e *Emitter) Table(ctx context.Context, source *catalog.Table) (*Table, error) {
+	compiled, err := e.plans.Table(ctx, source)
+	if err != nil {
+		return nil, err
+	}
+	unique := len(source.RowKey) > 0 && !slices.ContainsFunc(source.RowKey, func(c int) bool { return !slices.Contains(source.Key, c) })
+	topic, err := e.topics.Table(ctx, compiled.Topic, unique)
+	if err != nil {
+		return nil, err
+	}
+	shape, err := json.Marshal(compiled.Shape)
+	if err != nil {
+		return nil, fmt.Errorf("describing table %s: %w", source, err)
+	}
+	sum := sha256.Sum256(shape)
+	return &Table{
+		Table: source, Topic: topic, plan: compiled, name: source.String(),
+		stored: e.state.Table(source.Schema, source.Name), shape: hex.EncodeToString(sum[:8]),
+	}, nil
+}
+
+// Announce publishes a table's shape for the events from version on, unless it is the last one published.
+// The shape of an empty table lets a sink create it.
+func (e *Emitter) Announce(t *Table, version envelope.Version) error {
+	if t.stored.Shape == t.shape {
+		return nil
+	}
+	shape := t.plan.Shape
+	shape.Since = version
+	value, err := json.Marshal(envelope.Control{Format: envelope.ControlFormat, Table: &shape})
+	if err != nil {
+		return fmt.Errorf("describing table %s: %w", t.name, err)
+	}
+	key, _ := version.AppendText([]byte("table " + t.Topic.Name + " ")) // It cannot fail.
+	if size := publish.Size(key, value, nil); size > e.control.Limit {
+		return tooLarge("the description of table "+t.name, size, e.control)
+	}
+	e.batch.Add(e.control.Name, key, value, nil, time.Now())
+	t.stored.Shape = t.shape
+	e.state.Touch(t.stored)
+	return nil
+}
+
+// Floor tells consumers that the table's rows below version are gone.
+func (e *Emitter) Floor(t *Table, version envelope.Version, cause envelope.FloorCause) {
+	e.batch.AddFloor(envelope.Floor{Topic: t.Topic.Name, Schema: t.Schema, Name: t.Name, Version: version, Cause: cause})
+}

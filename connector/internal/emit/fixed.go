@@ -1,0 +1,84 @@
+package emit
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/walpost/walpost/connector/internal/plan"
+	"github.com/walpost/walpost/connector/internal/publish"
+)
+
+// fixed is a topic whose schema does not depend on a table. It is set up when its first record is due.
+type fixed[T any] struct {
+	compile func(context.Context) (*plan.Fixed[T], error)
+	ensure  func(context.Context, string) (*publish.Topic, error)
+
+	plan   *plan.Fixed[T]
+	topic  *publish.Topic
+	record T // here, so that it is not allocated each time
+}
+
+func (f *fixed[T]) add(ctx context.Context, batch *publish.Batch, record T, now time.Time) error {
+	var err error
+	if f.topic == nil {
+		if f.plan, err = f.compile(ctx); err != nil {
+			return err
+		}
+		if f.topic, err = f.ensure(ctx, f.plan.Topic); err != nil {
+			return err
+		}
+	}
+	f.record = record
+	key, err := f.plan.AppendKey(batch.Room(), &f.record)
+	if err != nil {
+		return fmt.Errorf("cannot encode a key for topic %s: %w", f.topic.Name, err)
+	}
+	key = batch.Keep(key)
+	value, err := f.plan.AppendValue(batch.Room(), &f.record)
+	if err != nil {
+		return fmt.Errorf("cannot encode a record for topic %s: %w", f.topic.Name, err)
+	}
+	if size := publish.Size(key, value, nil); size > f.topic.Limit {
+		return tooLarge("a record", size, f.topic)
+	}
+	batch.Add(f.topic.Name, key, batch.Keep(value), nil, now)
+	return nil
+}
+
+// Heartbeat adds a heartbeat, if they are asked for.
+func (e *Emitter) Heartbeat(ctx context.Context) error {
+	if e.cfg.Heartbeat.Interval == 0 {
+		return nil
+	}
+	now := time.Now()
+	return e.heartbeats.add(ctx, e.batch, plan.Heartbeat{Now: now}, now)
+}
+
+// Notifies reports whether notifications go anywhere.
+func (e *Emitter) Notifies() bool { return e.cfg.Topics.Notification != "" || e.cfg.Signals.LogNotifications }
+
+// Notify sends one of Debezium's notifications to the channels that are enabled. Details are keys and values in turn.
+func (e *Emitter) Notify(ctx context.Context, aggregate, id, kind string, details ...string) error {
+	if !e.Notifies() {
+		return nil
+	}
+	data := map[string]string{"connector_name": e.cfg.Topics.Prefix}
+	for pair := range slices.Chunk(details, 2) {
+		data[pair[0]] = pair[1]
+	}
+	if e.cfg.Signals.LogNotifications {
+		attributes := []any{"aggregate_type", aggregate, "type", kind, "id", id}
+		for _, key := range slices.Sorted(maps.Keys(data)) {
+			attributes = append(attributes, key, data[key])
+		}
+		e.batch.OnCommit(func() { e.log.Info("notification", attributes...) })
+	}
+	if e.cfg.Topics.Notification == "" {
+		return nil
+	}
+	now := time.Now()
+	return e.notifications.add(ctx, e.batch, plan.Notification{ID: id, Type: kind, AggregateType: aggregate, Data: data, Now: now}, now)
+}

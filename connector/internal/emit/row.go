@@ -1,0 +1,239 @@
+package emit
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/walpost/walpost/connector/internal/plan"
+	"github.com/walpost/walpost/connector/internal/publish"
+	"github.com/walpost/walpost/connector/internal/tuple"
+	"github.com/walpost/walpost/envelope"
+)
+
+// Row adds the records of an insert, update or delete, or of a row that a snapshot read. Reselected lists the
+// columns of the new row that were read from the table. It reports whether that row was published, and whole.
+//
+// An error that is [plan.ErrStale] asks for another try with a new [Table].
+func (e *Emitter) Row(t *Table, event *plan.Event, reselected []int) (bool, error) {
+	if !e.transaction.replay {
+		if err := e.Announce(t, event.Version); err != nil {
+			return false, err
+		}
+	}
+	mark, counted := e.batch.Mark(), e.transaction.total
+	whole, err := e.row(t, event, reselected)
+	if err == nil {
+		return whole, nil
+	}
+	e.batch.Rewind(mark)
+	e.transaction.uncount(t.name, counted)
+	if _, unencodable := errors.AsType[encodingError](err); unencodable && e.cfg.Events.SkipFailed && !errors.Is(err, plan.ErrStale) {
+		e.log.Warn("dropped a change, as event.processing.failure.handling.mode allows", "error", err)
+		return false, nil
+	}
+	return false, err
+}
+
+func (e *Emitter) row(t *Table, event *plan.Event, reselected []int) (bool, error) {
+	if len(t.Key) == 0 && t.Topic.Compacted {
+		return false, fmt.Errorf("table %s has no key, and its topic %s is compacted and so refuses records without one. "+
+			"Give the table a primary key, name a key in message.key.columns, or set the topic's cleanup.policy to delete", t.name, t.Topic.Name)
+	}
+	if event.Op == envelope.OpDelete {
+		return false, e.delete(t, event, nil)
+	}
+	if t.KeyDiffers(event.Before, event.After) {
+		if changed, err := e.keyChanged(t, event); err != nil {
+			return false, err
+		} else if changed {
+			return e.keyChange(t, event, reselected)
+		}
+	}
+	if e.cfg.Events.SkipUnchanged && event.Op == envelope.OpUpdate && t.unaltered(event) {
+		return false, nil
+	}
+	return e.upsert(t, event, nil, reselected)
+}
+
+// KeyDiffers reports whether an update may have changed the record key.
+func (t *Table) KeyDiffers(before, after tuple.Row) bool {
+	if before == nil || after == nil {
+		return false
+	}
+	return slices.ContainsFunc(t.Key, func(c int) bool { return t.Columns[c].Identity && !before[c].Equal(after[c]) })
+}
+
+// keyChanged compares the keys as they are encoded, in which 1.0 and 1.00 may be the same.
+func (e *Emitter) keyChanged(t *Table, event *plan.Event) (bool, error) {
+	before, beforeErr := t.plan.AppendKey(nil, event.Before)
+	after, afterErr := t.plan.AppendKey(nil, event.After)
+	if err := errors.Join(beforeErr, afterErr); err != nil {
+		return false, t.unencodable(event.After, err)
+	}
+	return !bytes.Equal(before, after), nil
+}
+
+// unaltered reports whether an update is known to have left the published columns as they were.
+func (t *Table) unaltered(event *plan.Event) bool {
+	if event.Before == nil || event.KeyOnly {
+		return false
+	}
+	for c := range event.After {
+		if t.plan.Carries(c) && !event.Before[c].Equal(event.After[c]) {
+			return false
+		}
+	}
+	return true
+}
+
+// Lacks returns the published columns for which row has no value, since an update left them unchanged.
+func (t *Table) Lacks(row tuple.Row) []int {
+	var columns []int
+	for c := range row {
+		if row[c].Kind == tuple.Unchanged && t.plan.Carries(c) {
+			columns = append(columns, c)
+		}
+	}
+	return columns
+}
+
+// Skips reports whether skipped.operations drops events of this kind.
+func (e *Emitter) Skips(op envelope.Op) bool { return e.skipped[op] }
+
+// keyChange deletes the row under its old key and creates it under the new.
+func (e *Emitter) keyChange(t *Table, event *plan.Event, reselected []int) (bool, error) {
+	oldKey, oldErr := t.plan.AppendKeyHeader(nil, event.Before)
+	newKey, newErr := t.plan.AppendKeyHeader(nil, event.After)
+	if err := errors.Join(oldErr, newErr); err != nil {
+		return false, t.unencodable(event.After, err)
+	}
+	removal, creation := *event, *event
+	removal.Op, removal.After = envelope.OpDelete, nil
+	creation.Op, creation.Before = envelope.OpCreate, nil
+	if err := e.delete(t, &removal, []kgo.RecordHeader{{Key: envelope.HeaderNewKey, Value: newKey}}); err != nil {
+		return false, err
+	}
+	return e.upsert(t, &creation, []kgo.RecordHeader{{Key: envelope.HeaderOldKey, Value: oldKey}}, reselected)
+}
+
+func (e *Emitter) upsert(t *Table, event *plan.Event, first []kgo.RecordHeader, reselected []int) (bool, error) {
+	if !e.admit(t.name, event) {
+		return false, nil
+	}
+	headers, lacking := e.headers(first), t.Lacks(event.After)
+	if len(lacking) > 0 {
+		headers = append(slices.Clip(headers), t.columnsHeader(envelope.HeaderUnchanged, lacking))
+	}
+	if len(reselected) > 0 {
+		headers = append(slices.Clip(headers), t.columnsHeader(envelope.HeaderReselected, reselected))
+	}
+	_, err := e.add(t, event, event.After, headers)
+	return len(lacking) == 0, err
+}
+
+func (e *Emitter) delete(t *Table, event *plan.Event, first []kgo.RecordHeader) error {
+	if !e.admit(t.name, event) {
+		return nil
+	}
+	headers := e.headers(first)
+	key, err := e.add(t, event, event.Before, headers)
+	if err != nil || !e.cfg.Events.Tombstones {
+		return err
+	}
+	version, _ := event.Version.AppendText(e.batch.Room()) // It cannot fail.
+	headers = append(slices.Clip(headers), kgo.RecordHeader{Key: envelope.HeaderVersion, Value: e.batch.Keep(version)})
+	e.batch.Add(t.Topic.Name, key, nil, headers, event.Now)
+	return nil
+}
+
+// Truncate adds a table's floor, and unless it is skipped the event for its truncation.
+func (e *Emitter) Truncate(t *Table, event *plan.Event) error {
+	if !e.transaction.replay {
+		if err := e.Announce(t, event.Version); err != nil {
+			return err
+		}
+		e.Floor(t, event.Version, envelope.FloorTruncate)
+	}
+	if t.Topic.Compacted || e.skipped[envelope.OpTruncate] {
+		if !t.warned && !e.transaction.replay {
+			t.warned = true
+			e.log.Warn("a table was truncated, and its topic gets no event for that: walpost's sink learns of it, but other consumers keep the old rows",
+				"table", t.name, "compacted", t.Topic.Compacted, "skipped.operations", e.skipped[envelope.OpTruncate])
+		}
+		return nil
+	}
+	if !e.admit(t.name, event) {
+		return nil
+	}
+	_, err := e.add(t, event, nil, e.context)
+	return err
+}
+
+// add appends one record, with the key of row if there is one, and returns that key.
+func (e *Emitter) add(t *Table, event *plan.Event, row tuple.Row, headers []kgo.RecordHeader) ([]byte, error) {
+	var key []byte
+	if row != nil && len(t.Key) > 0 {
+		encoded, err := t.plan.AppendKey(e.batch.Room(), row)
+		if err != nil {
+			return nil, t.unencodable(row, err)
+		}
+		key = e.batch.Keep(encoded)
+	}
+	value, err := t.plan.AppendValue(e.batch.Room(), event)
+	if err != nil {
+		return nil, t.unencodable(row, err)
+	}
+	if size := publish.Size(key, value, headers); size > t.Topic.Limit {
+		return nil, tooLarge("the record for "+t.describe(row), size, t.Topic)
+	}
+	e.batch.Add(t.Topic.Name, key, e.batch.Keep(value), headers, event.Now)
+	return key, nil
+}
+
+func (e *Emitter) headers(first []kgo.RecordHeader) []kgo.RecordHeader {
+	if first == nil {
+		return e.context
+	}
+	return append(first, e.context...)
+}
+
+func (t *Table) columnsHeader(key string, columns []int) kgo.RecordHeader {
+	names := make([]string, len(columns))
+	for i, c := range columns {
+		names[i] = t.Columns[c].Name
+	}
+	value, _ := json.Marshal(names) // Strings always encode.
+	return kgo.RecordHeader{Key: key, Value: value}
+}
+
+// describe names a row for a message.
+func (t *Table) describe(row tuple.Row) string {
+	if row == nil || len(t.Key) == 0 {
+		return "a row of table " + t.name
+	}
+	parts := make([]string, len(t.Key))
+	for i, c := range t.Key {
+		parts[i] = fmt.Sprintf("%s=%.80s", t.Columns[c].Name, row[c].Text)
+	}
+	return "key (" + strings.Join(parts, ", ") + ") of table " + t.name
+}
+
+// encodingError is a row that its plan cannot encode.
+type encodingError struct{ error }
+
+func (e encodingError) Unwrap() error { return e.error }
+
+func (t *Table) unencodable(row tuple.Row, err error) error {
+	return encodingError{fmt.Errorf("cannot encode %s: %w", t.describe(row), err)}
+}
+
+func tooLarge(what string, size int, topic *publish.Topic) error {
+	return fmt.Errorf("%s takes %d bytes, and topic %s allows %d. Raise that topic's max.message.bytes, or leave large columns out "+
+		"with column.exclude.list, and start again: nothing is lost", what, size, topic.Name, topic.Limit)
+}

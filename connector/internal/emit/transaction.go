@@ -1,0 +1,91 @@
+package emit
+
+import (
+	"context"
+	"time"
+
+	"github.com/walpost/walpost/connector/internal/plan"
+	"github.com/walpost/walpost/envelope"
+)
+
+// messagesName stands for a table in the counts of a transaction's logical messages.
+const messagesName = "message"
+
+// transaction counts the events of the source transaction that is being streamed.
+type transaction struct {
+	// replay is set while the changes are ones that an earlier run published. They count, but go nowhere.
+	replay bool
+	total  int64
+	counts []plan.Count
+	index  map[string]int // in counts
+}
+
+func (t *transaction) count(table string) int64 {
+	i, ok := t.index[table]
+	if !ok {
+		if t.index == nil {
+			t.index = map[string]int{}
+		}
+		i, t.index[table] = len(t.counts), len(t.counts)
+		t.counts = append(t.counts, plan.Count{Table: table})
+	}
+	t.total++
+	t.counts[i].Events++
+	return t.counts[i].Events
+}
+
+// uncount takes back the latest events, which were all in one table, until total are left.
+func (t *transaction) uncount(table string, total int64) {
+	if t.total == total {
+		return
+	}
+	i := t.index[table]
+	t.counts[i].Events -= t.total - total
+	if t.total = total; t.counts[i].Events == 0 {
+		t.counts = t.counts[:i]
+		delete(t.index, table)
+	}
+}
+
+// Replay says whether the changes that follow were published by an earlier run.
+func (e *Emitter) Replay(replay bool) { e.transaction.replay = replay }
+
+// admit gives an event its place in its transaction, and reports whether it is to be published.
+func (e *Emitter) admit(table string, event *plan.Event) bool {
+	if e.skipped[event.Op] {
+		return false
+	}
+	if e.cfg.Events.TransactionMetadata && event.Op != envelope.OpRead {
+		event.TableOrder = e.transaction.count(table)
+		event.TotalOrder = e.transaction.total
+	}
+	return !e.transaction.replay
+}
+
+// Boundary adds a transaction's BEGIN or END, if transaction metadata is asked for.
+func (e *Emitter) Boundary(ctx context.Context, boundary plan.Boundary, now time.Time) error {
+	if !e.cfg.Events.TransactionMetadata {
+		return nil
+	}
+	if boundary.End {
+		boundary.Counts = e.transaction.counts
+	} else {
+		e.transaction.total, e.transaction.counts = 0, e.transaction.counts[:0]
+		clear(e.transaction.index)
+	}
+	if e.transaction.replay {
+		return nil
+	}
+	return e.boundaries.add(ctx, e.batch, boundary, now)
+}
+
+// Message adds a logical decoding message, unless its prefix is filtered out.
+func (e *Emitter) Message(ctx context.Context, message plan.Message, transactional bool) error {
+	if captured, err := e.cfg.Capture.Message(message.Prefix); !captured {
+		return err
+	}
+	if transactional && !e.admit(messagesName, &message.Event) {
+		return nil
+	}
+	return e.messages.add(ctx, e.batch, message, message.Now)
+}

@@ -1,0 +1,131 @@
+// Package query writes the SQL that reads captured tables: for snapshots, for backfills, and for values that the
+// stream left out.
+package query
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/walpost/walpost/connector/internal/catalog"
+	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/internal/postgres"
+)
+
+// Table is how to name a table and its columns in SQL, as the catalog has them now.
+type Table struct {
+	// Name is qualified and quoted.
+	Name string
+	// From is Name without the tables that inherit from it, whose changes are streamed under their own names.
+	From string
+
+	columns map[string]column
+}
+
+type column struct {
+	typeOID uint32
+	// base is the type, with domains resolved and without a modifier, and schema is where that is defined.
+	base, schema string
+	domain       bool
+	notNull      bool
+}
+
+// Describe returns [catalog.ErrNoTable] if the table is gone.
+func Describe(ctx context.Context, conn *pgx.Conn, oid uint32) (*Table, error) {
+	const sql = `
+		SELECT format('%I.%I', n.nspname, c.relname), c.relkind = 'p', a.attname, a.atttypid, a.attnotnull,
+			b.oid <> a.atttypid, format_type(b.oid, -1), b.typnamespace::regnamespace::text
+		FROM pg_class c
+		JOIN pg_namespace n ON n.oid = c.relnamespace
+		JOIN pg_attribute a ON a.attrelid = c.oid AND NOT a.attisdropped
+		CROSS JOIN LATERAL (
+			WITH RECURSIVE chain AS (
+				SELECT oid, typnamespace, typbasetype FROM pg_type WHERE oid = a.atttypid
+				UNION ALL
+				SELECT t.oid, t.typnamespace, t.typbasetype FROM chain JOIN pg_type t ON t.oid = chain.typbasetype)
+			SELECT * FROM chain WHERE typbasetype = 0) b
+		WHERE c.oid = $1`
+	var (
+		t           = &Table{columns: map[string]column{}}
+		partitioned bool
+		name        string
+		c           column
+	)
+	rows, _ := conn.Query(ctx, sql, oid) // ForEachRow returns the error.
+	_, err := pgx.ForEachRow(rows, []any{&t.Name, &partitioned, &name, &c.typeOID, &c.notNull, &c.domain, &c.base, &c.schema}, func() error {
+		t.columns[name] = c
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("describing the table with OID %d: %w", oid, err)
+	} else if t.Name == "" {
+		return nil, catalog.ErrNoTable
+	}
+	if t.From = t.Name; !partitioned {
+		t.From = "ONLY " + t.Name
+	}
+	return t, nil
+}
+
+// Has reports whether the table still has a column of this name and type.
+func (t *Table) Has(c catalog.Column) bool { return t.columns[c.Name].typeOID == c.TypeOID }
+
+// Lock is a statement that keeps the table from being altered until the transaction ends. Unlike LOCK TABLE,
+// it is content with a grant on some of the columns.
+func (t *Table) Lock() string { return "SELECT FROM " + t.From + " LIMIT 0" }
+
+// Columns is a select list with an entry for each column of a table. What is neither published, part of a key
+// nor among also is not read, and is NULL. So is what offered denies, if that is not nil.
+func Columns(table *catalog.Table, capture *config.Capture, also []int, offered func(name string) bool) (string, error) {
+	list := make([]string, len(table.Columns))
+	for i, c := range table.Columns {
+		key := slices.Contains(table.Key, i)
+		wanted, err := capture.Column(table.Schema, table.Name, c.Name)
+		if err != nil {
+			return "", err
+		}
+		switch {
+		case offered != nil && !offered(c.Name) && key:
+			return "", fmt.Errorf("the SELECT for table %s must return its key column %s", table, Quote(c.Name))
+		case offered != nil && !offered(c.Name):
+			list[i] = "NULL"
+		case wanted || key || slices.Contains(table.RowKey, i) || slices.Contains(also, i):
+			list[i] = Quote(c.Name)
+		default:
+			list[i] = "NULL"
+		}
+	}
+	return strings.Join(list, ", "), nil
+}
+
+// Where joins the conditions that are not empty into a WHERE clause.
+func Where(conditions ...string) string {
+	conditions = slices.DeleteFunc(slices.Clone(conditions), func(c string) bool { return c == "" })
+	if len(conditions) == 0 {
+		return ""
+	}
+	// A condition may end in a comment.
+	return " WHERE (" + strings.Join(conditions, "\n) AND (") + "\n)"
+}
+
+// Quote makes an identifier of name.
+func Quote(name string) string { return pgx.Identifier{name}.Sanitize() }
+
+// SearchPath is a statement that lets the rest of a transaction find the operators of key, which may be nil.
+// With forUser it also finds what the role's own search_path does.
+//
+// Without this a citext key would be sorted as citext, but compared as text.
+func SearchPath(key *Key, forUser bool) string {
+	path := "pg_catalog"
+	if key != nil {
+		path = key.Schemas()
+	}
+	if forUser {
+		return "SET LOCAL search_path TO DEFAULT; SELECT pg_catalog.set_config('search_path', pg_catalog.concat_ws(', ', " +
+			postgres.Literal(path) + ", nullif(pg_catalog.current_setting('search_path'), '')), true)"
+	}
+	return "SET LOCAL search_path TO " + path
+}

@@ -1,0 +1,77 @@
+package wal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"log/slog"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/walpost/walpost/internal/postgres"
+)
+
+// ErrInUse means that another process reads the slot, or is about to.
+var ErrInUse = errors.New("the connector is running")
+
+const (
+	contendEvery = 250 * time.Millisecond
+	remindEvery  = 5 * time.Minute
+)
+
+// Lead returns once this session holds the slot's advisory lock and nobody reads the slot. The lock lasts as long
+// as the session. If others are still in the way after patience, which is unlimited if zero, it returns [ErrInUse].
+//
+// The slot alone could not choose a leader: it is free while it is being made, and while its reader fences the
+// earlier one and looks up where to start.
+func Lead(ctx context.Context, conn *pgconn.PgConn, log *slog.Logger, slot string, patience time.Duration) error {
+	hash := fnv.New64a()
+	_, _ = hash.Write([]byte("walpost slot " + slot)) // Writing to a hash cannot fail.
+	lock := fmt.Sprintf("SELECT 1 WHERE NOT pg_try_advisory_lock(%d)", hash.Sum64()>>1)
+
+	// Debezium leaves the slot inactive during its snapshot, while the session that made the slot stays open.
+	reader := fmt.Sprintf(`SELECT coalesce(a.application_name, ''), s.active_pid
+			FROM pg_replication_slots s LEFT JOIN pg_stat_activity a ON a.pid = s.active_pid
+			WHERE s.slot_name = %[1]s AND s.active
+		UNION ALL SELECT application_name, pid FROM pg_stat_activity
+			WHERE backend_type = 'walsender' AND pid <> pg_backend_pid()
+			AND starts_with(query, 'CREATE_REPLICATION_SLOT "' || %[1]s || '"')`, postgres.Literal(slot))
+
+	begun := time.Now()
+	for _, step := range []struct {
+		sql, waiting string
+	}{
+		{lock, "waiting as a standby: another walpost holds the slot"},
+		{reader, "waiting for another reader to leave the slot; if that is Debezium, stop it and walpost takes over"},
+	} {
+		// The session of a copy that was just killed takes a moment to end, which is not worth a line.
+		for remindAt := time.Now().Add(contendEvery); ; {
+			holder, err := queryRow(ctx, conn, step.sql)
+			if err != nil {
+				return fmt.Errorf("asking whether slot %s is free: %w", slot, err)
+			}
+			if holder == nil {
+				break
+			}
+			if patience > 0 && time.Since(begun) > patience {
+				return fmt.Errorf("%w: slot %s is in use. Stop every copy of walpost, and Debezium, first", ErrInUse, slot)
+			}
+			if time.Now().After(remindAt) {
+				remindAt = time.Now().Add(remindEvery)
+				attributes := []any{"slot", slot}
+				if len(holder) == 2 {
+					attributes = append(attributes, "application", holder[0], "pid", holder[1])
+				}
+				log.Info(step.waiting, attributes...)
+			}
+			select {
+			case <-time.After(contendEvery):
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,102 @@
+package offsets
+
+import (
+	"net/url"
+
+	"github.com/walpost/walpost/envelope"
+)
+
+// Table is what is remembered of one captured table.
+type Table struct {
+	Schema string `json:"schema"`
+	Name   string `json:"name"`
+	// OID is set once the table's existing rows are published, are on their way, or are not wanted.
+	// Another table under the same name has another OID.
+	OID uint32 `json:"oid,omitempty"`
+	// Shape is a fingerprint of the description that the control topic last got.
+	Shape string `json:"shape,omitempty"`
+	// Snapshot is set while an initial or blocking snapshot of the table is unfinished.
+	Snapshot *Snapshot `json:"snapshot,omitempty"`
+	// Backfills are the incremental snapshots that are running or waiting, oldest first.
+	Backfills []*Backfill `json:"backfills,omitempty"`
+}
+
+// String returns schema.table, unquoted.
+func (t *Table) String() string { return t.Schema + "." + t.Name }
+
+// Reading is what both kinds of snapshot remember.
+type Reading struct {
+	// Signal is the id of the signal that asked for it, if one did.
+	Signal string `json:"signal,omitempty"`
+	// Floor is set if the topic may hold rows that the table no longer does, so that a floor is due at the end.
+	Floor bool `json:"floor,omitempty"`
+	// Since is the version of the first rows, once there are any.
+	Since *envelope.Version `json:"since,omitempty"`
+	// Key names the columns and types that the stored keys are values of. If it changes they mean nothing.
+	Key string `json:"key,omitempty"`
+	// Rows is how many were published, and Total an estimate of how many there are.
+	Rows  int64 `json:"rows,omitempty"`
+	Total int64 `json:"total,omitempty"`
+}
+
+// Snapshot is an unfinished snapshot, during which the stream waits.
+type Snapshot struct {
+	Reading
+	// Query is the SELECT that a signal gave.
+	Query string `json:"query,omitempty"`
+	// Left holds the ranges of the key that are unfinished, in order. Nil is the whole table.
+	Left []Range `json:"left,omitempty"`
+}
+
+// Range is the keys above After, up to and including Through. A nil end is open.
+type Range struct {
+	After   Key `json:"after,omitempty"`
+	Through Key `json:"through,omitempty"`
+}
+
+// Backfill is an unfinished incremental snapshot.
+type Backfill struct {
+	Reading
+	// Turn orders the backfills of all tables.
+	Turn int64 `json:"turn"`
+	// Filter is the condition that a signal gave, and Surrogate the column that it chose to go by.
+	Filter    string `json:"filter,omitempty"`
+	Surrogate string `json:"surrogate,omitempty"`
+	// Left is what remains. Its upper end is nil until the first chunk has fixed it.
+	Left Range `json:"left"`
+}
+
+// Key holds a value for each column of a key. Only the server compares keys.
+type Key []KeyPart
+
+// KeyPart is PostgreSQL's text for a value.
+type KeyPart string
+
+// MarshalText escapes the value, since JSON would spoil text that is not UTF-8.
+func (p KeyPart) MarshalText() ([]byte, error) { return []byte(url.PathEscape(string(p))), nil }
+
+// UnmarshalText undoes [KeyPart.MarshalText].
+func (p *KeyPart) UnmarshalText(text []byte) error {
+	value, err := url.PathUnescape(string(text))
+	*p = KeyPart(value)
+	return err
+}
+
+// Signals is what signals have changed, apart from the tables' own progress.
+type Signals struct {
+	// Paused holds back all backfills.
+	Paused bool `json:"paused,omitempty"`
+	// Next is the offset of the next record of the Kafka signal topic, once one has been acted on.
+	Next int64 `json:"next,omitempty"`
+	// Outcomes tell how the latest snapshots that signals asked for ended, oldest first.
+	Outcomes []Outcome `json:"outcomes,omitempty"`
+}
+
+// Outcome is the end of one table's part in a signal.
+type Outcome struct {
+	Signal string `json:"signal"`
+	Table  string `json:"table"`
+	Rows   int64  `json:"rows"`
+	// Failure says why the table was not done. It is empty if it was.
+	Failure string `json:"failure,omitempty"`
+}

@@ -1,0 +1,172 @@
+package offsets
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// Format is the version of the records that this package writes, and the highest that it reads.
+const Format = 1
+
+// keptOutcomes is how many outcomes stay after they have been stored once.
+const keptOutcomes = 32
+
+// Topic names the compacted topic, with one partition, that holds the states of the connectors with this topic.prefix.
+func Topic(prefix string) string { return "__walpost-offsets." + prefix }
+
+// State is all that one connector remembers. It is stored as a record for the offset, one for signals and one for
+// each table, so that a transaction writes only what has changed. It is not safe for concurrent use.
+type State struct {
+	Offset
+	Signals Signals
+
+	connector      string
+	tables         map[tableName]*Table
+	changed        map[tableName]bool
+	signalsChanged bool
+}
+
+type tableName struct{ schema, name string }
+
+func (a tableName) compare(b tableName) int {
+	return cmp.Or(cmp.Compare(a.schema, b.schema), cmp.Compare(a.name, b.name))
+}
+
+// recordKey and recordValue are format 1.
+type recordKey struct {
+	Connector string `json:"connector"`
+	Kind      string `json:"kind"`
+	Schema    string `json:"schema,omitempty"`
+	Table     string `json:"table,omitempty"`
+}
+
+type recordValue struct {
+	Format  int      `json:"format"`
+	Offset  *Offset  `json:"offset,omitempty"`
+	Signals *Signals `json:"signals,omitempty"`
+	Table   *Table   `json:"table,omitempty"`
+}
+
+const (
+	kindOffset  = "offset"
+	kindSignals = "signals"
+	kindTable   = "table"
+)
+
+// New returns the state of a connector that has never run.
+func New(connector string) *State {
+	return &State{connector: connector, tables: map[tableName]*Table{}, changed: map[tableName]bool{}}
+}
+
+// Tables returns the tables by name.
+func (s *State) Tables() []*Table {
+	tables := make([]*Table, 0, len(s.tables))
+	for _, name := range slices.SortedFunc(maps.Keys(s.tables), tableName.compare) {
+		tables = append(tables, s.tables[name])
+	}
+	return tables
+}
+
+// Table returns a table's entry, adding an empty one if there is none.
+func (s *State) Table(schema, name string) *Table {
+	table := s.tables[tableName{schema, name}]
+	if table == nil {
+		table = &Table{Schema: schema, Name: name}
+		s.tables[tableName{schema, name}] = table
+	}
+	return table
+}
+
+// Touch notes that a table's entry has changed. One that is empty is removed from the topic.
+func (s *State) Touch(table *Table) { s.changed[tableName{table.Schema, table.Name}] = true }
+
+// TouchSignals notes that Signals has changed.
+func (s *State) TouchSignals() { s.signalsChanged = true }
+
+// Touched reports whether there is more to store than the offset.
+func (s *State) Touched() bool { return s.signalsChanged || len(s.changed) > 0 }
+
+// Store gives put the records that bring the topic up to date. The offset comes last, and always.
+func (s *State) Store(put func(key, value []byte)) error {
+	var errs []error
+	store := func(key recordKey, value *recordValue) {
+		key.Connector = s.connector
+		keyText, err := json.Marshal(key)
+		var valueText []byte
+		if err == nil && value != nil {
+			value.Format = Format
+			valueText, err = json.Marshal(value)
+		}
+		errs = append(errs, err)
+		put(keyText, valueText)
+	}
+	for name := range s.changed {
+		key := recordKey{Kind: kindTable, Schema: name.schema, Table: name.name}
+		if t := s.tables[name]; t.OID == 0 && t.Shape == "" && t.Snapshot == nil && len(t.Backfills) == 0 {
+			store(key, nil)
+		} else {
+			store(key, &recordValue{Table: t})
+		}
+	}
+	if s.signalsChanged {
+		store(recordKey{Kind: kindSignals}, &recordValue{Signals: &s.Signals})
+		s.Signals.Outcomes = s.Signals.Outcomes[max(0, len(s.Signals.Outcomes)-keptOutcomes):]
+	}
+	store(recordKey{Kind: kindOffset}, &recordValue{Offset: &s.Offset})
+	clear(s.changed)
+	s.signalsChanged = false
+	return errors.Join(errs...)
+}
+
+// Apply takes in the next committed record of the topic, and reports whether that completes one of this
+// connector's transactions. Other connectors' records are passed over.
+func (s *State) Apply(keyText, valueText []byte) (bool, error) {
+	var key recordKey
+	if err := json.Unmarshal(keyText, &key); err != nil || key.Connector != s.connector {
+		return false, nil //nolint:nilerr // What we cannot have written is not ours.
+	}
+	var value recordValue
+	if valueText != nil {
+		err := json.Unmarshal(valueText, &value)
+		if value.Format > Format {
+			return false, fmt.Errorf("it has format %d, and this walpost reads up to %d: use the newer release that wrote it", value.Format, Format)
+		}
+		if err == nil {
+			err = value.check(key)
+		}
+		if err != nil {
+			return false, fmt.Errorf("it is damaged: %w", err)
+		}
+	}
+	switch key.Kind {
+	case kindOffset:
+		s.Offset = *cmp.Or(value.Offset, &Offset{})
+	case kindSignals:
+		s.Signals = *cmp.Or(value.Signals, &Signals{})
+	case kindTable:
+		if name := (tableName{key.Schema, key.Table}); value.Table == nil {
+			delete(s.tables, name)
+		} else {
+			s.tables[name] = value.Table
+		}
+	}
+	return key.Kind == kindOffset, nil
+}
+
+func (v *recordValue) check(key recordKey) error {
+	switch {
+	case v.Format < 1:
+		return errors.New("it has no format")
+	case key.Kind == kindOffset && (v.Offset == nil || !slices.Contains([]Status{Running, Released, Reset}, v.Offset.Status)):
+		return errors.New("it has no offset with a known status")
+	case key.Kind == kindTable && (v.Table == nil || v.Table.Schema != key.Schema || v.Table.Name != key.Table):
+		return errors.New("it does not describe the table in its key")
+	case key.Kind == kindTable && slices.Contains(v.Table.Backfills, nil):
+		return errors.New("it has an empty backfill")
+	}
+	return nil
+}
