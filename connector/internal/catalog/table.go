@@ -1,16 +1,6 @@
 // Package catalog describes captured tables: their columns, types, defaults and keys.
 package catalog
 
-import (
-	"context"
-	"errors"
-
-	"github.com/jackc/pglogrepl"
-	"github.com/jackc/pgx/v5"
-
-	"github.com/walpost/walpost/internal/config"
-)
-
 // Table is a table with exactly the columns that pgoutput sends for it, in that order. It does not change once made.
 type Table struct {
 	OID          uint32
@@ -18,6 +8,9 @@ type Table struct {
 	Columns      []Column
 	// Key holds the indexes in Columns of the record key, in key order. It is empty for a table without one.
 	Key []int
+	// KeyUnique is set if no two rows can share a record key. A key from message.key.columns, or from
+	// a partial or nullable index, does not promise that.
+	KeyUnique bool
 	// RowKey holds the indexes of NOT NULL columns that are unique together and that the stream sends with every
 	// change: the primary key as a rule. It is what finds a row again, whatever message.key.columns says,
 	// and is empty if there is none.
@@ -41,24 +34,7 @@ type Column struct {
 	NotNull bool
 	// Identity is set if the column is part of the replica identity, and so has a value in every old row.
 	Identity bool
+	Type     *Type
+	// Default is the expression of the column's default as PostgreSQL prints it, or empty.
+	Default string
 }
-
-// Catalog reads table descriptions. It is safe for concurrent use.
-type Catalog struct{ cfg *config.Source }
-
-// New returns a catalog for the tables that cfg captures.
-func New(cfg *config.Source) *Catalog { return &Catalog{cfg: cfg} }
-
-// Streamed describes the table of a Relation message. Names and types come from the message, since the table may have
-// changed or gone since; the catalog adds only what the message lacks.
-func (c *Catalog) Streamed(ctx context.Context, conn *pgx.Conn, relation *pglogrepl.RelationMessage) (*Table, error) {
-	return nil, errors.ErrUnsupported
-}
-
-// Current describes a table as conn sees it, for reading its rows. It returns [ErrNoTable] if the table is gone.
-func (c *Catalog) Current(ctx context.Context, conn *pgx.Conn, oid uint32) (*Table, error) {
-	return nil, errors.ErrUnsupported
-}
-
-// ErrNoTable means that a table has been dropped.
-var ErrNoTable = errors.New("the table no longer exists")

@@ -2,8 +2,11 @@ package plan
 
 import (
 	"context"
+	"errors"
+	"log/slog"
 
 	"github.com/walpost/walpost/envelope"
+	"github.com/walpost/walpost/internal/config"
 )
 
 // format is one way of writing a tree. Its methods run when a plan is compiled, never for a record.
@@ -15,6 +18,14 @@ type format interface {
 	// punctuation returns what stands before each field of a struct that is not null, and then what follows
 	// the last: one more entry than there are fields.
 	punctuation(schema *envelope.Schema) [][]byte
+}
+
+// formats returns the formats of keys and of values.
+func formats(cfg *config.Source, _ *slog.Logger) (keys, values format, err error) {
+	if cfg.Key.Format == config.Avro || cfg.Value.Format == config.Avro {
+		return nil, nil, errors.ErrUnsupported
+	}
+	return jsonFormat{cfg.Key.Schemas, cfg.Key.NumericDecimals}, jsonFormat{cfg.Value.Schemas, cfg.Value.NumericDecimals}, nil
 }
 
 // jsonFormat is Kafka Connect's JsonConverter.
@@ -33,7 +44,11 @@ func (f jsonFormat) encoder(schema *envelope.Schema) envelope.Encoder {
 }
 
 func (jsonFormat) punctuation(schema *envelope.Schema) [][]byte {
-	quote := (&envelope.Schema{Type: envelope.String}).JSONEncoder(false)
+	return objectMarks(schema, (&envelope.Schema{Type: envelope.String}).JSONEncoder(false))
+}
+
+// objectMarks is the punctuation of a JSON object.
+func objectMarks(schema *envelope.Schema, quote envelope.Encoder) [][]byte {
 	marks := make([][]byte, len(schema.Fields)+1)
 	marks[0] = []byte("{")
 	for i, field := range schema.Fields {

@@ -1,0 +1,136 @@
+package convert
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+
+	"github.com/walpost/walpost/connector/internal/catalog"
+	"github.com/walpost/walpost/envelope"
+)
+
+const shapeCure = "Kafka Connect's arrays have one dimension and no bounds: keep such values in jsonb"
+
+var (
+	lossDimensions = &Loss{"an array of several dimensions is flattened", shapeCure}
+	lossBounds     = &Loss{"an array's lower bound is dropped", shapeCure}
+)
+
+// maxDimensions is PostgreSQL's own limit.
+const maxDimensions = 6
+
+// opaqueElements are the mapped types that Debezium treats as unknown inside an array, as it does domains.
+var opaqueElements = []string{"isbn", "box", "circle", "line", "lseg", "path", "polygon", "vector", "halfvec", "sparsevec"}
+
+func array(element *catalog.Type, o Options) *Converter {
+	var item *Converter
+	if element.Element == nil { // else a domain over an array
+		item = scalar(element, o)
+	}
+	opaque := o.IncludeUnknown && (item == nil || element.Domain || slices.Contains(opaqueElements, element.Name))
+	if opaque {
+		item = unknown(o.Binary)
+	} else if item == nil {
+		return nil
+	}
+	nullable := o.Wider.NullElement || !opaque && !element.Enum && element.Name != "tsvector"
+	item.Schema.Optional = nullable
+
+	reader := arrayReader{item.Convert, element.Delimiter, nullable}
+	placeholder := arrayPlaceholder(item, o.Placeholder)
+	return &Converter{
+		Schema: envelope.Schema{Type: envelope.Array, Items: &item.Schema}, Convert: reader.convert,
+		Encoded: item.Encoded, placeholder: &placeholder,
+	}
+}
+
+type arrayReader struct {
+	item      Func
+	delimiter byte
+	nullable  bool
+}
+
+// convert reads an array of any shape, and gives its elements in the order in which they are stored.
+func (a arrayReader) convert(s *Scratch, text []byte) (datum, error) {
+	var flaw error
+	if len(text) > 0 && text[0] == '[' {
+		_, text, _ = bytes.Cut(text, []byte("="))
+		flaw = lossBounds
+	}
+	if string(text) == "{}" {
+		return datum{}, flaw
+	}
+	p, start := scanner{rest: text}, len(s.elements)
+	for depth := 0; ; {
+		for p.skip('{') {
+			if depth++; depth > 1 {
+				flaw = graver(flaw, lossDimensions)
+			}
+		}
+		if depth == 0 || depth > maxDimensions {
+			return null, errSyntax
+		}
+		d, err := a.element(s, &p)
+		if err != nil {
+			flaw = graver(flaw, err)
+		}
+		s.elements = append(s.elements, d)
+		for depth > 0 && p.skip('}') {
+			depth--
+		}
+		if depth > 0 {
+			p.expect(a.delimiter)
+		}
+		if depth == 0 || p.bad {
+			break
+		}
+	}
+	if err := p.end(); err != nil {
+		return null, err
+	}
+	return datum{Items: s.elements[start:]}, flaw
+}
+
+func (a arrayReader) element(s *Scratch, p *scanner) (datum, error) {
+	if p.skip('"') {
+		return a.item(s, p.quoted(s))
+	}
+	n := 0
+	for n < len(p.rest) && p.rest[n] != a.delimiter && p.rest[n] != '}' {
+		n++
+	}
+	text := p.rest[:n]
+	p.rest, p.bad = p.rest[n:], p.bad || n == 0
+	switch {
+	case string(text) != "NULL":
+		return a.item(s, text)
+	case a.nullable:
+		return null, nil
+	}
+	return null, &Misfit{NullElement: true}
+}
+
+// graver returns the error that an array reports for two. Misfits add up, so that one wider schema fits it all.
+func graver(old, err error) error {
+	was, _ := errors.AsType[*Misfit](old)
+	is, _ := errors.AsType[*Misfit](err)
+	switch {
+	case old == nil || errors.Is(err, errSyntax):
+		return err
+	case was != nil && is != nil:
+		was.Add(is)
+	case is != nil && !errors.Is(old, errSyntax):
+		return err
+	}
+	return old
+}
+
+// Add widens m to hold other too.
+func (m *Misfit) Add(other *Misfit) {
+	m.NullElement = m.NullElement || other.NullElement
+	for _, label := range other.Labels {
+		if !slices.Contains(m.Labels, label) {
+			m.Labels = append(m.Labels, label)
+		}
+	}
+}

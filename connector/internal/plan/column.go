@@ -1,0 +1,219 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+
+	"github.com/walpost/walpost/connector/internal/catalog"
+	"github.com/walpost/walpost/connector/internal/convert"
+	"github.com/walpost/walpost/connector/internal/tuple"
+	"github.com/walpost/walpost/envelope"
+	"github.com/walpost/walpost/internal/config"
+)
+
+// column is a column as a field of the key or of the row images.
+type column struct {
+	catalog.Column
+	*convert.Converter
+	compiler *Compiler
+	history  *history
+	table    *catalog.Table
+	index    int
+	field    string
+	inKey    bool
+
+	// What stands for NULL, for a value that a key-only old row lacks, and for an unchanged one.
+	null, unlogged, placeholder envelope.Datum
+}
+
+type columnID struct {
+	table, typeOID uint32
+	name           string
+}
+
+// history is what a column's values have shown. It outlasts plans.
+type history struct {
+	// nullable is set once a required field has had to hold null. The catalog's NOT NULL is today's,
+	// and the row may be older.
+	nullable bool
+	wider    convert.Misfit
+	losses   map[*convert.Loss]int64
+	unmapped bool // has been reported as left out
+}
+
+func (c *Compiler) newColumn(table *catalog.Table, index int, values config.Values) *column {
+	source := table.Columns[index]
+	id := columnID{table.OID, source.TypeOID, source.Name}
+	if c.columns[id] == nil {
+		c.columns[id] = &history{}
+	}
+	// Without its key columns a record would stand for other rows too.
+	values.IncludeUnknown = values.IncludeUnknown ||
+		slices.Contains(table.Key, index) && convert.For(source.Type, convert.Options{Values: &values}) == nil
+	return &column{
+		Column: source, compiler: c, history: c.columns[id], table: table, index: index,
+		field:     adjust(source.Name, values.FieldNames, false),
+		Converter: convert.For(source.Type, convert.Options{Values: &values, Wider: c.columns[id].wider}),
+	}
+}
+
+func (c *Compiler) keyColumn(table *catalog.Table, index int) *column {
+	column := c.newColumn(table, index, c.cfg.Values)
+	column.inKey = true
+	column.finish(c.cfg.Key, !column.NotNull)
+	return column
+}
+
+// valueColumn returns nil for a column that is not in the row images.
+func (c *Compiler) valueColumn(table *catalog.Table, index int) (*column, error) {
+	if ok, err := c.cfg.Capture.Column(table.Schema, table.Name, table.Columns[index].Name); !ok {
+		return nil, err
+	}
+	column := c.newColumn(table, index, c.cfg.Values)
+	if column.Converter == nil {
+		if !column.history.unmapped {
+			c.log.Warn("a column is left out, since its type has no mapping; include.unknown.datatypes=true sends its text",
+				"table", table.String(), "column", column.Name, "type", column.Type.SQL)
+		}
+		column.history.unmapped = true
+		return nil, nil
+	}
+	column.finish(c.cfg.Value, !column.NotNull || column.history.nullable)
+	return column, nil
+}
+
+// finish gives the schema its optionality and default, and works out the stand-ins.
+func (c *column) finish(format config.Converter, nullable bool) {
+	c.Schema.Optional = c.Schema.Optional || nullable
+	c.null, c.unlogged, c.placeholder = envelope.Datum{Null: true}, c.Zero(), c.Placeholder(c.compiler.cfg.Values.Placeholder)
+	if d, ok := c.Converter.Default(c.Column.Default); ok && !c.Type.Domain {
+		c.Schema.Default, c.unlogged = c.Schema.JSONEncoder(format.NumericDecimals)(nil, d), d
+		if format.NullAsDefault {
+			c.null = d
+		}
+	}
+	if c.Schema.Optional {
+		c.unlogged = c.null
+	}
+}
+
+// node returns the column's leaf in the old row image or in the new.
+func (c *column) node(old bool) node[Event] {
+	n := node[Event]{name: c.field, schema: c.Schema, value: func(e *Event) (envelope.Datum, error) { return c.datum(e.After) }}
+	if old {
+		n.value = func(e *Event) (envelope.Datum, error) {
+			if e.KeyOnly && !c.Identity && e.Before[c.index].Kind == tuple.Null {
+				return c.unlogged, nil
+			}
+			return c.datum(e.Before)
+		}
+	}
+	return n
+}
+
+func (c *column) datum(row tuple.Row) (envelope.Datum, error) {
+	switch cell := &row[c.index]; {
+	case cell.Kind == tuple.Text:
+		c.compiler.scratch.Reset()
+		d, err := c.Convert(&c.compiler.scratch, cell.Text)
+		if err != nil {
+			return d, c.failed(d, err)
+		}
+		return d, nil
+	case cell.Kind == tuple.Null && (c.Schema.Optional || !c.null.Null):
+		return c.null, nil
+	case c.inKey:
+		return c.null, c.missingKey()
+	case cell.Kind == tuple.Unchanged:
+		return c.placeholder, nil
+	}
+	c.history.nullable = true
+	return c.null, ErrStale
+}
+
+func (c *column) missingKey() error {
+	if err := c.table.CheckKey(); err != nil {
+		return err
+	}
+	return fmt.Errorf("a change to table %s has no value for the key column %q: "+
+		"choose a key that every change has with message.key.columns", c.table, c.Name)
+}
+
+// failed decides what becomes of a value that did not convert cleanly. It returns nil if d is to be sent.
+func (c *column) failed(d envelope.Datum, err error) error {
+	if c.widen(d, err) {
+		return ErrStale
+	}
+	loss, ok := errors.AsType[*convert.Loss](err)
+	mode := c.compiler.cfg.Values.OnFailure
+	if !ok || mode == config.FailureFail || c.inKey && d.Null {
+		return fmt.Errorf("column %q of table %s, of type %s: %w", c.Name, c.table, c.Type.SQL, err)
+	}
+	if !c.inKey {
+		c.count(loss, d.Null, mode)
+	}
+	return nil
+}
+
+// widen reports whether a value needs a wider schema, and notes that for the next plan.
+func (c *column) widen(d envelope.Datum, err error) bool {
+	if misfit, ok := errors.AsType[*convert.Misfit](err); ok {
+		c.history.wider.Add(misfit)
+		return true
+	}
+	_, lost := errors.AsType[*convert.Loss](err)
+	if lost && d.Null && !c.Schema.Optional && !c.inKey && c.compiler.cfg.Values.OnFailure != config.FailureFail {
+		c.history.nullable = true
+		return true
+	}
+	return false
+}
+
+// survey notes what a row needs of the next plan.
+func (c *column) survey(row tuple.Row) {
+	if cell := row[c.index]; cell.Kind == tuple.Text {
+		c.compiler.scratch.Reset()
+		c.widen(c.Convert(&c.compiler.scratch, cell.Text))
+	} else if cell.Kind == tuple.Null && !c.Schema.Optional && c.null.Null && !slices.Contains(c.table.Key, c.index) {
+		c.history.nullable = true
+	}
+}
+
+// count logs the first loss of each kind in a column, and then the tenth, the hundredth and so on.
+func (c *column) count(loss *convert.Loss, null bool, mode config.FailureMode) {
+	if c.history.losses == nil {
+		c.history.losses = map[*convert.Loss]int64{}
+	}
+	c.history.losses[loss]++
+	count := c.history.losses[loss]
+	for n := count; n > 1; n /= 10 {
+		if n%10 != 0 {
+			return
+		}
+	}
+	log := (*slog.Logger).Warn
+	if mode == config.FailureSkip {
+		log = (*slog.Logger).Info
+	}
+	message := "a value is not sent exactly"
+	if null {
+		message = "a value is sent as null"
+	}
+	log(c.compiler.log, message, "table", c.table.String(), "column", c.Name, "cause", loss.What, "cure", loss.Cure, "count", count)
+}
+
+func (c *column) shape(binary config.BinaryMode) envelope.Column {
+	shape := envelope.Column{
+		Name: c.Name, Type: c.Type.SQL, Enum: c.Type.Enum || c.Type.Element != nil && c.Type.Element.Enum,
+		NotNull: c.NotNull && !c.history.nullable, Schema: &c.Schema,
+	}
+	if c.field != c.Name {
+		shape.Field = c.field
+	}
+	if c.Encoded {
+		shape.Bytes = string(binary)
+	}
+	return shape
+}

@@ -1,0 +1,160 @@
+package plan
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/walpost/walpost/connector/internal/catalog"
+	"github.com/walpost/walpost/connector/internal/tuple"
+	"github.com/walpost/walpost/envelope"
+	"github.com/walpost/walpost/internal/config"
+)
+
+// Table encodes the records of one table. Its methods append to dst, and allocate nothing while dst has room.
+// Each row that they are given has a cell for every column of Source.
+type Table struct {
+	Source *catalog.Table
+	Topic  string
+	// Shape is the table's description for the control topic, without Since.
+	Shape envelope.Table
+
+	key, header, value program[Event]
+	columns            []*column // those of the row images, by their place in Source; nil for the others
+	keyless            error     // why a key-only old row does not hold the key, if it does not
+	event              Event     // a copy, so that the caller's need not be on the heap
+}
+
+// Table compiles the plan for a table. It may wait on a schema registry.
+func (c *Compiler) Table(ctx context.Context, table *catalog.Table) (*Table, error) {
+	t := &Table{
+		Source: table, Topic: c.cfg.Topics.Table(table.Schema, table.Name),
+		columns: make([]*column, len(table.Columns)), keyless: table.CheckKey(),
+	}
+	if err := c.claimTopic(t); err != nil {
+		return nil, err
+	}
+	var carried, keyed []*column
+	for i := range table.Columns {
+		column, err := c.valueColumn(table, i)
+		if err != nil {
+			return nil, err
+		}
+		if t.columns[i] = column; column != nil {
+			carried = append(carried, column)
+		}
+	}
+	key := group[Event]("", c.tableSchema(t, "Key", 0))
+	for _, i := range table.Key {
+		column := c.keyColumn(table, i)
+		keyed, key.fields = append(keyed, column), append(key.fields, column.node(false))
+	}
+	err := t.describe(keyed, c.cfg)
+	if err != nil {
+		return nil, err
+	}
+
+	if len(table.Key) > 0 {
+		if t.key, err = compile(ctx, c.keys, t.Topic, key); err != nil {
+			return nil, fmt.Errorf("the key of table %s: %w", table, err)
+		}
+		t.header.add(headerFormat{}, key)
+	}
+	if t.value, err = compile(ctx, c.values, t.Topic, c.envelope(t, carried)); err != nil {
+		return nil, fmt.Errorf("table %s: %w", table, err)
+	}
+	return t, nil
+}
+
+// claimTopic refuses a topic that another table, or another kind of record, has.
+func (c *Compiler) claimTopic(t *Table) error {
+	name := fmt.Sprintf("table %q.%q", t.Source.Schema, t.Source.Name)
+	owner, taken := c.topics[t.Topic]
+	if topics := c.cfg.Topics; slices.Contains([]string{topics.Transaction, topics.Heartbeat, topics.Message, topics.Notification}, t.Topic) {
+		owner, taken = "the connector's own records", true
+	}
+	if taken && owner != name {
+		return fmt.Errorf("%s and %s would share the topic %s: rename one, or leave it out with table.exclude.list", owner, name, t.Topic)
+	}
+	c.topics[t.Topic] = name
+	return nil
+}
+
+// describe sets Shape, and refuses columns whose adjusted names are the same.
+func (t *Table) describe(keyed []*column, cfg *config.Source) error {
+	t.Shape = envelope.Table{
+		Topic: t.Topic, Schema: t.Source.Schema, Name: t.Source.Name,
+		Signal: t.Source.Schema == cfg.Signals.Schema && t.Source.Name == cfg.Signals.Table,
+	}
+	columns := slices.Clone(t.columns)
+	for _, column := range keyed {
+		t.Shape.Key = append(t.Shape.Key, column.Name)
+		if columns[column.index] == nil {
+			columns[column.index] = column
+		}
+	}
+	named := map[string]string{}
+	for _, column := range columns {
+		if column == nil {
+			continue
+		}
+		if other, taken := named[column.field]; taken {
+			return fmt.Errorf("columns %q and %q of table %s would both be the field %s: "+
+				"set field.name.adjustment.mode=avro_unicode, or leave one out with column.exclude.list", other, column.Name, t.Source, column.field)
+		}
+		named[column.field] = column.Name
+		t.Shape.Columns = append(t.Shape.Columns, column.shape(cfg.Values.Binary))
+	}
+	return nil
+}
+
+// Carries reports whether the row images include a column.
+func (t *Table) Carries(column int) bool { return t.columns[column] != nil }
+
+// AppendKey appends the record key of a row. The table must have a key.
+func (t *Table) AppendKey(dst []byte, row tuple.Row) ([]byte, error) {
+	return t.appendKey(&t.key, dst, row)
+}
+
+// AppendKeyHeader appends a row's key as the headers of a key change hold it.
+func (t *Table) AppendKeyHeader(dst []byte, row tuple.Row) ([]byte, error) {
+	return t.appendKey(&t.header, dst, row)
+}
+
+func (t *Table) appendKey(p *program[Event], dst []byte, row tuple.Row) ([]byte, error) {
+	t.event.Before, t.event.After, t.event.KeyOnly = nil, row, false
+	return t.run(p, dst)
+}
+
+// AppendValue appends an event's envelope. Unchanged cells become placeholders.
+func (t *Table) AppendValue(dst []byte, event *Event) ([]byte, error) {
+	if event.KeyOnly && event.Op == envelope.OpDelete && t.keyless != nil {
+		return dst, t.keyless
+	}
+	t.event = *event
+	return t.run(&t.value, dst)
+}
+
+func (t *Table) run(p *program[Event], dst []byte) ([]byte, error) {
+	dst, err := p.run(dst, &t.event)
+	if err != nil {
+		t.survey()
+	}
+	t.event.Before, t.event.After = nil, nil // or an idle table would hold on to the buffer of its last row
+	return dst, err
+}
+
+// survey lets every column see the event, so that one new plan will fit all of it.
+func (t *Table) survey() {
+	for _, column := range t.columns {
+		if column == nil {
+			continue
+		}
+		if t.event.Before != nil && (column.Identity || !t.event.KeyOnly) {
+			column.survey(t.event.Before)
+		}
+		if t.event.After != nil {
+			column.survey(t.event.After)
+		}
+	}
+}
