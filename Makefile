@@ -12,7 +12,7 @@ SUITES := parity security migration consumers
 
 GO_TEST := bin/withstack go test -count=1 -parallel=4
 
-.PHONY: build test test-all $(SUITES) lint fuzz demo bench clean FORCE
+.PHONY: build test test-all $(SUITES) servers lint fuzz demo bench clean FORCE
 
 build: bin/walpost
 
@@ -24,6 +24,9 @@ $(SUITES): bin/withstack
 
 test-all: bin/withstack
 	$(GO_TEST) -timeout=30m -tags='$(SUITES)' $(PKGS) $(ARGS)
+
+servers: bin/withstack
+	@bin/withstack
 
 lint:
 	go vet -tags='$(SUITES)' ./...

@@ -1,11 +1,14 @@
 // Withstack runs a command, usually go test, with PostgreSQL, Kafka, Kafka Connect and a built walpost named in its
 // environment, so that all packages share one of each. It exits with the command's status.
+//
+// Without a command it prints that environment, and keeps the servers up until Ctrl-C.
 package main
 
 import (
 	"fmt"
 	"os"
 	"os/exec"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -15,8 +18,7 @@ import (
 
 func main() {
 	if len(os.Args) < 2 {
-		fmt.Fprintln(os.Stderr, "usage: withstack COMMAND [ARGUMENT]...")
-		os.Exit(2)
+		os.Exit(stack.Program(serve))
 	}
 	var status int
 	if failed := stack.Program(func(s *stack.Script) { status = run(s, os.Args[1:]) }); failed != 0 {
@@ -25,11 +27,19 @@ func main() {
 	os.Exit(status)
 }
 
+func serve(s *stack.Script) {
+	fmt.Println("export", strings.Join(startServers(s), " "))
+	<-s.Context().Done()
+}
+
 func run(s *stack.Script, command []string) int {
 	// An interrupted test cannot remove its files, so they all go in one folder that is ours to remove.
 	scratch := stack.TempDir(s)
 	stack.Check(s, "opening the temporary folder to PostgreSQL", os.Chmod(scratch, 0o755))
-	env := append(startShared(s), "TMPDIR="+scratch)
+	var building sync.WaitGroup
+	building.Go(func() { stack.Binary(s) })
+	defer building.Wait()
+	env := append(startServers(s), stack.EnvBinary+"="+stack.Binary(s), "TMPDIR="+scratch)
 
 	cmd := exec.CommandContext(s.Context(), command[0], command[1:]...)
 	cmd.Env = append(os.Environ(), env...)
@@ -43,12 +53,11 @@ func run(s *stack.Script, command []string) int {
 	return process.Wait(s)
 }
 
-// startShared starts the servers side by side, and returns the variables that name them.
-func startShared(s *stack.Script) []string {
+// startServers starts them side by side, and returns the variables that name them.
+func startServers(s *stack.Script) []string {
 	began := time.Now()
-	var postgres, kafka, connect, binary string
+	var postgres, kafka, connect string
 	var wg sync.WaitGroup
-	wg.Go(func() { binary = stack.Binary(s) })
 	wg.Go(func() { postgres = stack.SharedPostgres(s).Addr })
 	wg.Go(func() {
 		kafka = stack.SharedKafka(s).Addr
@@ -60,8 +69,5 @@ func startShared(s *stack.Script) []string {
 	stack.Check(s, "starting the servers", s.Context().Err())
 	s.Logf("PostgreSQL %d at %s and Kafka at %s, ready in %.0f s",
 		stack.SharedPostgres(s).Version(s), postgres, kafka, time.Since(began).Seconds())
-	return []string{
-		stack.EnvPostgres + "=" + postgres, stack.EnvKafka + "=" + kafka,
-		stack.EnvConnect + "=" + connect, stack.EnvBinary + "=" + binary,
-	}
+	return []string{stack.EnvPostgres + "=" + postgres, stack.EnvKafka + "=" + kafka, stack.EnvConnect + "=" + connect}
 }

@@ -1,0 +1,139 @@
+package main
+
+import (
+	"encoding/json"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/walpost/walpost/envelope"
+	"github.com/walpost/walpost/integration/stack"
+)
+
+// sinkSubjects publishes the backlog once, and returns the chosen ways to apply it to an empty database.
+func sinkSubjects(s *stack.Script, b *bench, src *source) []subject {
+	var subjects []subject
+	if len(b.builds) > 0 {
+		s.Logf("  publishing the backlog")
+		published := streaming.begin(s, b, src, b.walpostConnector(b.builds[0]))
+		published.complete(s)
+		for _, build := range b.builds {
+			subjects = append(subjects, intoTarget(s, b, src, subject{name: build.name},
+				func(s *stack.Script, target *stack.Database) result {
+					return runSink(s, b, build, published.topic, target, src.changes)
+				}))
+		}
+	}
+	if b.withBaseline {
+		subjects = append(subjects, intoTarget(s, b, src, subject{name: "row-wise upserts", baseline: true},
+			func(s *stack.Script, target *stack.Database) result { return upsertRowWise(s, b, target, src.changes) }))
+	}
+	return subjects
+}
+
+// intoTarget gives each run of apply a new database, and then compares that with the source.
+func intoTarget(s *stack.Script, b *bench, src *source, named subject, apply func(*stack.Script, *stack.Database) result) subject {
+	want := digest(s, src.Database, "true")
+	named.run = func(s *stack.Script) result {
+		target := b.postgres.NewDatabase(s)
+		s.Cleanup(func() { src.Exec(s, "DROP DATABASE "+target.Name+" WITH (FORCE)") })
+		src.Exec(s, "CHECKPOINT")
+		measured := apply(s, target)
+		if got := digest(s, target, "NOT __deleted"); got != want {
+			s.Fatalf("the target differs from the source: its count and checksum are %s, not %s", got, want)
+		}
+		return measured
+	}
+	return named
+}
+
+func runSink(s *stack.Script, b *bench, build build, topic string, target *stack.Database, changes []change) result {
+	settings := stack.Properties{"name": target.Name, "connection.url": target.URL(), "topics": topic}
+	// JSON is YAML too.
+	pipeline, err := json.Marshal(map[string]any{
+		"name":  target.Name,
+		"kafka": stack.Merge(b.kafka.Properties(), b.format.properties(b.registryURL)),
+		"sinks": []stack.Properties{stack.Merge(settings, b.sinkSettings)},
+	})
+	stack.Check(s, "encoding the pipeline", err)
+	file, conn := stack.WriteFile(s, "pipeline.yaml", string(pipeline)), target.Conn(s)
+
+	sink := b.startWalpost(s, build, "sink", file)
+	meter := b.meter(s, sink.pid)
+	began := meter.read()
+	measured := meter.follow(s, sink, func() (int64, bool) { return applied(s, conn, changes) }).since(began)
+	measured.memory = peakMemory(s, sink.pid)
+	sink.stop()
+	return measured
+}
+
+// applied tells how far a sink has come by a few index look-ups. The last transaction's updates and deletes are
+// the last records of every partition.
+func applied(s *stack.Script, conn *pgx.Conn, changes []change) (progress int64, all bool) {
+	var created bool
+	stack.Check(s, "watching the target", conn.QueryRow(s.Context(), "SELECT to_regclass('orders') IS NOT NULL").Scan(&created))
+	if !created {
+		return 0, false
+	}
+	last := changes[len(changes)-updatesEach-deletesEach:]
+	var updated, deleted []int64
+	var revisions []int32
+	for _, c := range last {
+		if c.op == envelope.OpDelete {
+			deleted = append(deleted, c.id)
+		} else {
+			updated, revisions = append(updated, c.id), append(revisions, c.revision)
+		}
+	}
+	var highest, arrived int64
+	stack.Check(s, "watching the target", conn.QueryRow(s.Context(), `
+		SELECT (SELECT coalesce(max(id), 0) FROM orders), count(*) FROM orders
+		WHERE id = ANY($1::bigint[] || $2::bigint[])
+		  AND CASE WHEN id = ANY($2) THEN __deleted ELSE revision = ($3::integer[])[array_position($1, id)] END`,
+		updated, deleted, revisions).Scan(&highest, &arrived))
+	return highest + arrived, arrived == int64(len(last))
+}
+
+// upsertRowWise is the usual hand-written sink at its best: it has its changes in memory, with no Kafka to read and no
+// JSON to decode.
+func upsertRowWise(s *stack.Script, b *bench, target *stack.Database, changes []change) result {
+	const batchSize = 500
+	target.Exec(s, "CREATE TABLE orders ("+strings.ReplaceAll(orderDefinitions, " NOT NULL", "")+
+		", __deleted boolean NOT NULL, __version bigint NOT NULL)")
+	updatable := strings.TrimPrefix(orderColumns, "id, ") + ", __deleted, __version"
+	const guard = " WHERE orders.__version <= EXCLUDED.__version"
+	upsert := "INSERT INTO orders VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, false, $11) ON CONFLICT (id) DO UPDATE SET (" +
+		updatable + ") = (EXCLUDED." + strings.ReplaceAll(updatable, ", ", ", EXCLUDED.") + ")" + guard
+	remove := "INSERT INTO orders (id, __deleted, __version) VALUES ($1, true, $2) " +
+		"ON CONFLICT (id) DO UPDATE SET __deleted = true, __version = EXCLUDED.__version" + guard
+
+	// The next batch is made while this one is applied.
+	batches := make(chan *pgx.Batch, 4)
+	conn, meter := target.Conn(s), b.meter(s, os.Getpid())
+	began := meter.read()
+	go func() {
+		defer close(batches)
+		var version int64
+		for chunk := range slices.Chunk(changes, batchSize) {
+			batch := &pgx.Batch{}
+			for _, c := range chunk {
+				if version++; c.op == envelope.OpDelete {
+					batch.Queue(remove, c.id, version)
+				} else {
+					batch.Queue(upsert, append(orderAt(c.id, c.revision).values(), version)...)
+				}
+			}
+			batches <- batch
+		}
+	}()
+	var err error
+	for batch := range batches {
+		if err == nil {
+			err = conn.SendBatch(s.Context(), batch).Close() // pgx prepares each statement once; a batch is one transaction
+		}
+	}
+	stack.Check(s, "upserting", err)
+	return meter.read().since(began)
+}
