@@ -12,10 +12,11 @@ func (s *settings) converter(side string) Converter {
 	name := side + ".converter"
 	s.dropForeignOptions(name)
 	options := s.under(name + ".")
-	switch class := s.text(name); {
-	case isClass(class, avroConverter):
-		return Converter{Format: Avro, Registry: readRegistry(options)}
-	case !isClass(class, jsonConverter):
+	class := s.text(name)
+	if avro, ok := readAvro(options, class, side); ok {
+		return avro
+	}
+	if !isClass(class, jsonConverter) {
 		s.fail(name, "%q is not supported; use %s or %s", class, jsonConverter, avroConverter)
 		for _, option := range options.captures("<option>") {
 			options.lookup(option) // They are no further mistakes.
