@@ -10,6 +10,9 @@ FUZZTIME ?= 20s
 # A slow suite is the folder integration/NAME with the build tag NAME. .golangci.yml lists the tags too.
 SUITES := parity security migration consumers
 
+# walpost needs no C compiler; only the race detector does.
+export CGO_ENABLED := $(if $(findstring -race,$(ARGS)),1,0)
+
 GO_TEST := bin/withstack go test -count=1 -parallel=4
 
 .PHONY: build test test-all $(SUITES) servers lint fuzz demo bench clean FORCE
@@ -49,7 +52,7 @@ clean:
 
 # Go knows best what is out of date, so these always run.
 bin/walpost: FORCE
-	CGO_ENABLED=0 go build -o $@ ./cmd/walpost
+	go build -o $@ ./cmd/walpost
 
 bin/withstack: FORCE
 	@go build -o $@ ./integration/cmd/withstack
