@@ -57,7 +57,7 @@ func withProfile(path string, work func() error) error {
 	if path == "" {
 		return work()
 	}
-	file, err := os.Create(path) //nolint:gosec // The user names the file.
+	file, err := os.Create(path)
 	if err != nil {
 		return usagef("WALPOST_CPU_PROFILE: %w", err)
 	}

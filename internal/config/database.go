@@ -59,7 +59,7 @@ func (s *settings) sourceDatabase() Database {
 	d.require("hostname", "user", "dbname")
 	db := Database{
 		Host:              strings.Trim(d.text("hostname"), "[]"),
-		Port:              uint16(d.integer("port", 1, math.MaxUint16)), //nolint:gosec // It is in range.
+		Port:              uint16(d.integer("port", 1, math.MaxUint16)),
 		User:              d.text("user"),
 		Password:          d.secret("password"),
 		Name:              d.text("dbname"),
@@ -68,7 +68,7 @@ func (s *settings) sourceDatabase() Database {
 	if _, err := netip.ParseAddr(db.Host); err != nil && db.Host != "" && !hostName.MatchString(db.Host) {
 		d.fail("hostname", "must be one host name or address, without a port, user or protocol") // It may be a URL with a password.
 	}
-	d.secureDatabase(&db)
+	d.secureDatabase(&db, false)
 
 	switch class := d.text("connection.factory.class"); {
 	case simpleName(class) == "PostgresAwsIamConnectionFactory":
@@ -89,12 +89,12 @@ func splitStatements(text string) []string {
 }
 
 // secureDatabase reads the options that sources and sinks share.
-func (s *settings) secureDatabase(db *Database) {
+func (s *settings) secureDatabase(db *Database, likeLibpq bool) {
 	db.SSLMode = choice[SSLMode](s, "sslmode")
 	if s.boolean("iam.enabled") {
 		db.IAM = &AWS{Region: s.text("iam.region")}
 	}
-	if db.SSLMode != SSLDisable {
-		db.TLS = s.databaseTLS(db.SSLMode)
+	if db.SSLMode != SSLDisable && !s.offline {
+		db.TLS = s.databaseTLS(db.SSLMode, likeLibpq)
 	}
 }

@@ -54,7 +54,7 @@ func (s *settings) databaseURL() Database {
 	}
 	db.User, db.Password, db.SearchPath = c.text("username"), c.secret("password"), c.text("currentSchema")
 	db.Name = cmp.Or(db.Name, db.User)
-	c.secureDatabase(&db)
+	c.secureDatabase(&db, !strings.HasPrefix(c.text("url"), "jdbc:"))
 	return db
 }
 

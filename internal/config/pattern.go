@@ -24,7 +24,11 @@ func CompilePattern(source string, ignoreCase bool) (*Pattern, error) {
 	if len(source) > maxLength {
 		return nil, fmt.Errorf("a regular expression may have at most %d characters", maxLength)
 	}
-	expr, options := fromJava(source), regexp2.None
+	expr, err := fromJava(source)
+	if err != nil {
+		return nil, fmt.Errorf("%s is not a regular expression: %w", quote(source), err)
+	}
+	options := regexp2.None
 	if ignoreCase {
 		options = regexp2.IgnoreCase
 	}
@@ -119,5 +123,3 @@ func splitPatterns(list string) []string {
 	end()
 	return items
 }
-
-func fromJava(source string) string { return source }

@@ -25,7 +25,7 @@ const (
 
 // readFile reads a file or a pipe. Its error does not repeat the path.
 func readFile(path string) ([]byte, error) {
-	file, err := os.Open(path) //nolint:gosec // The user names the file.
+	file, err := os.Open(path)
 	if err != nil {
 		return nil, withoutPath(err)
 	}

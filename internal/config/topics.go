@@ -120,8 +120,8 @@ func readTopicCreation(g *settings, fallback TopicCreation) TopicCreation {
 		return n
 	}
 	creation := TopicCreation{
-		Partitions:        int32(count("partitions", math.MaxInt32, int(fallback.Partitions))),                //nolint:gosec // It is in range.
-		ReplicationFactor: int16(count("replication.factor", math.MaxInt16, int(fallback.ReplicationFactor))), //nolint:gosec // It is in range.
+		Partitions:        int32(count("partitions", math.MaxInt32, int(fallback.Partitions))),
+		ReplicationFactor: int16(count("replication.factor", math.MaxInt16, int(fallback.ReplicationFactor))),
 		Configs:           map[string]string{},
 	}
 	for _, name := range g.captures("<config>") {

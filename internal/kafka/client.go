@@ -2,7 +2,9 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
 	"fmt"
 	"log/slog"
 	"net"
@@ -13,10 +15,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/walpost/walpost/internal/certs"
 	"github.com/walpost/walpost/internal/config"
 )
 
-const connectTimeout = 30 * time.Second
+const (
+	connectTimeout = 30 * time.Second
+	dialTimeout    = 10 * time.Second
+)
 
 var codecs = map[string]kgo.CompressionCodec{
 	"":       kgo.Lz4Compression(),
@@ -32,10 +38,15 @@ var codecs = map[string]kgo.CompressionCodec{
 func Connect(ctx context.Context, cfg config.Kafka, log *slog.Logger, opts ...kgo.Opt) (*kgo.Client, error) {
 	base := []kgo.Opt{
 		kgo.SeedBrokers(cfg.Brokers...),
-		kgo.ClientID("walpost"),
+		kgo.Dialer(dialer(cfg.TLS)),
+		kgo.ClientID(cmp.Or(cfg.ClientID, "walpost")),
+		kgo.Rack(cfg.Rack),
 		kgo.ProducerBatchCompression(codecs[cfg.Compression]),
 		kgo.WithLogger(debugLog{log}),
 		kgo.DisableClientMetrics(),
+	}
+	if cfg.SASL != nil {
+		base = append(base, kgo.SASL(mechanism(cfg)))
 	}
 	// A client of its own keeps a consumer from joining its group, or fetching, before the check has passed.
 	if err := probe(ctx, cfg, base); err != nil {
@@ -46,6 +57,17 @@ func Connect(ctx context.Context, cfg config.Kafka, log *slog.Logger, opts ...kg
 		return nil, fmt.Errorf("setting up a Kafka client: %w", err)
 	}
 	return client, nil
+}
+
+func dialer(secure *tls.Config) func(ctx context.Context, network, address string) (net.Conn, error) {
+	plain := &net.Dialer{Timeout: dialTimeout}
+	if secure == nil {
+		return plain.DialContext
+	}
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
+		host, _, _ := net.SplitHostPort(address)
+		return (&tls.Dialer{NetDialer: plain, Config: certs.ForHost(secure, host)}).DialContext(ctx, network, address)
+	}
 }
 
 // probe asks a bootstrap server for the cluster's brokers, and then makes sure that one of those answers too.

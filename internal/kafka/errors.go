@@ -2,16 +2,20 @@ package kafka
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"strings"
+	"syscall"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/walpost/walpost/internal/certs"
 	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/internal/retry"
 )
 
 // errNoBrokers is the answer of a cluster that is still starting.
@@ -19,6 +23,9 @@ var errNoBrokers error = kerr.BrokerNotAvailable
 
 // Transient reports whether err may pass by itself: a broker that is down, a timeout, an election.
 func Transient(err error) bool {
+	if token, ok := errors.AsType[tokenError](err); ok {
+		return !token.lasting
+	}
 	if broker, ok := errors.AsType[*kerr.Error](err); ok {
 		return broker.Retriable || errors.Is(broker, kerr.ConcurrentTransactions)
 	}
@@ -29,6 +36,66 @@ func Transient(err error) bool {
 		errors.Is(err, kgo.ErrRecordTimeout) || errors.Is(err, kgo.ErrRecordRetries)
 }
 
+var tlsProperties = certs.Properties{
+	Roots:         "ssl.truststore.location",
+	SkipHostCheck: "ssl.endpoint.identification.algorithm to nothing",
+	Identity:      "ssl.keystore.location",
+}
+
+// explain adds the cure to a failure to connect.
 func explain(cfg config.Kafka, err error) error {
-	return fmt.Errorf("cannot connect to Kafka at %s: %w", strings.Join(cfg.Brokers, ","), err)
+	return retry.Reword(err, "cannot connect to Kafka at %s: %s", strings.Join(cfg.Brokers, ","), diagnose(cfg, err))
+}
+
+func diagnose(cfg config.Kafka, err error) string {
+	if token, ok := errors.AsType[tokenError](err); ok {
+		return token.Error()
+	}
+	if cause := tlsProperties.Explain(err); cause != "" {
+		return cause
+	}
+	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
+	_, hungUp := errors.AsType[*kgo.ErrFirstReadEOF](err)
+	hungUp = hungUp || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
+	dial, ok := errors.AsType[*net.OpError](err)
+	switch {
+	case ok && dial.Op == "dial":
+		return fmt.Sprintf("%v; check that the broker runs, and bootstrap.servers", dial.Err)
+	case errors.Is(err, kerr.SaslAuthenticationFailed):
+		return fmt.Sprintf("%v; check the credentials in sasl.jaas.config, and sasl.mechanism", err)
+	case errors.Is(err, kerr.UnsupportedSaslMechanism):
+		return fmt.Sprintf("it does not offer %s; set sasl.mechanism to one of its sasl.enabled.mechanisms", cfg.SASL.Mechanism)
+	case errors.Is(err, kerr.IllegalSaslState):
+		return "it expects no login on this port; use a security.protocol without SASL, or the port for SASL"
+	case notTLS, hungUp:
+		return fmt.Sprintf("it hung up on a client with security.protocol=%s; set that as this listener has it, "+
+			"and check that bootstrap.servers names a broker's port", protocol(cfg))
+	}
+	return fmt.Sprintf("%v; check bootstrap.servers, and that security.protocol=%s is as that listener has it", err, protocol(cfg))
+}
+
+func protocol(cfg config.Kafka) string {
+	name := "PLAINTEXT"
+	if cfg.TLS != nil {
+		name = "SSL"
+	}
+	if cfg.SASL != nil {
+		name = "SASL_" + name
+	}
+	return name
+}
+
+// WithGrant adds to a refusal by the cluster's ACLs what must be granted. Any other error is returned as it is.
+func WithGrant(err error) error {
+	for refusal, grant := range map[*kerr.Error]string{
+		kerr.TopicAuthorizationFailed:           "Create, Describe, DescribeConfigs, Read and Write on the topic",
+		kerr.GroupAuthorizationFailed:           "Read on the consumer group",
+		kerr.TransactionalIDAuthorizationFailed: `Describe and Write on the transactional ids that start with "walpost."`,
+		kerr.ClusterAuthorizationFailed:         "the rights on the cluster",
+	} {
+		if errors.Is(err, refusal) {
+			return fmt.Errorf("%w; with kafka-acls.sh, grant this client %s (docs/connections.md lists all that it needs)", err, grant)
+		}
+	}
+	return err
 }

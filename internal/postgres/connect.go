@@ -15,6 +15,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/walpost/walpost/internal/awsiam"
+	"github.com/walpost/walpost/internal/certs"
 	"github.com/walpost/walpost/internal/config"
 )
 
@@ -43,7 +45,7 @@ func ConnectAsApplication(ctx context.Context, db config.Database, purpose strin
 }
 
 func connect(ctx context.Context, db config.Database, purpose string, settings map[string]string) (*pgx.Conn, error) {
-	cfg, err := configure(db, purpose)
+	cfg, err := configure(ctx, db, purpose)
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +60,7 @@ func connect(ctx context.Context, db config.Database, purpose string, settings m
 // ConnectReplication opens a logical replication session with the same settings, and the given ones on top.
 // A setting that the server's version does not have is left out.
 func ConnectReplication(ctx context.Context, db config.Database, purpose string, settings map[string]string) (*pgconn.PgConn, error) {
-	cfg, err := configure(db, purpose)
+	cfg, err := configure(ctx, db, purpose)
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +85,7 @@ func SameServer(db config.Database, conn *pgconn.PgConn) config.Database {
 	return db
 }
 
-func configure(db config.Database, purpose string) (*pgx.ConnConfig, error) {
+func configure(ctx context.Context, db config.Database, purpose string) (*pgx.ConnConfig, error) {
 	// pgx fills the gaps from the PG* variables. Each that could change where or how we connect is closed here,
 	// which leaves PGPASSWORD and ~/.pgpass for a missing password.
 	query := url.Values{
@@ -97,6 +99,11 @@ func configure(db config.Database, purpose string) (*pgx.ConnConfig, error) {
 	}
 	if db.Password != "" {
 		cfg.Password = string(db.Password)
+	}
+	if db.IAM != nil {
+		if cfg.Password, err = awsiam.RDSToken(ctx, *db.IAM, address(db), db.User); err != nil {
+			return nil, fmt.Errorf("cannot connect to PostgreSQL at %s: %w", address(db), err)
+		}
 	}
 	cfg.ConnectTimeout = connectTimeout
 	cfg.RuntimeParams = maps.Clone(pinned)
@@ -123,11 +130,11 @@ func route(cfg *pgconn.Config, db config.Database) {
 	if db.SSLMode == config.SSLDisable || isSocket(db) {
 		return
 	}
-	secure := &tls.Config{InsecureSkipVerify: true} //nolint:gosec // Only the verify-* modes check the server, and those set db.TLS.
+	secure := &tls.Config{InsecureSkipVerify: true} // Only the verify-* modes check the server, and those set db.TLS.
 	if db.TLS != nil {
-		secure = db.TLS.Clone()
+		secure = db.TLS
 	}
-	secure.ServerName = db.Host
+	secure = certs.ForHost(secure, db.Host)
 	switch db.SSLMode {
 	case config.SSLAllow:
 		cfg.Fallbacks = []*pgconn.FallbackConfig{{Host: cfg.Host, Port: cfg.Port, TLSConfig: secure}}

@@ -8,9 +8,12 @@ import (
 	"net"
 	"strings"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/walpost/walpost/internal/certs"
 	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/internal/retry"
 )
 
 // Code returns the SQLSTATE in err, or "".
@@ -39,6 +42,75 @@ func Transient(err error) bool {
 		errors.Is(err, context.DeadlineExceeded) || errors.Is(err, pgconn.ErrConnClosed)
 }
 
+// names are the properties that a cure refers to, which a source and a sink call differently.
+type names struct{ address, user, password, database, tlsPrefix string }
+
+func namesFor(db config.Database) names {
+	if db.IsTarget {
+		return names{"connection.url", "connection.username", "connection.password", "the database in connection.url", "connection."}
+	}
+	return names{"database.hostname and database.port", "database.user", "database.password", "database.dbname", "database."}
+}
+
+// explain says in one line why no connection was made, and what to do. pgx has a line for each address, with and without TLS.
 func explain(db config.Database, err error) error {
-	return fmt.Errorf("cannot connect to PostgreSQL at %s: %w", address(db), err)
+	return retry.Reword(err, "cannot connect to PostgreSQL at %s: %s", address(db), diagnose(db, err))
+}
+
+func diagnose(db config.Database, err error) string {
+	n := namesFor(db)
+	if server, ok := errors.AsType[*pgconn.PgError](err); ok {
+		if statement, ok := errors.AsType[*initialStatementError](err); ok {
+			return statement.Error()
+		}
+		return server.Message + cure(db, n, server)
+	}
+	tlsProperties := certs.Properties{
+		Roots: n.tlsPrefix + "sslrootcert", SkipHostCheck: n.tlsPrefix + "sslmode=verify-ca", Identity: n.tlsPrefix + "sslcert",
+	}
+	if cause := tlsProperties.Explain(err); cause != "" {
+		return cause
+	}
+	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
+		return fmt.Sprintf("%s; check %s", lookup.Err, n.address)
+	}
+	if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" {
+		return fmt.Sprintf("%v; check that the server runs and listens there, and %s", dial.Err, n.address)
+	}
+	last := err.Error()[strings.LastIndexByte(err.Error(), '\t')+1:]
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return fmt.Sprintf("there is no answer within %v; check %s, and any firewall on the way", connectTimeout, n.address)
+	case strings.Contains(last, "server refused TLS"):
+		return fmt.Sprintf("it has no TLS, which %ssslmode=%s demands; turn on ssl at the server, or lower the mode", n.tlsPrefix, db.SSLMode)
+	}
+	return fmt.Sprintf("%s; check that %s lead to a PostgreSQL server", last, n.address)
+}
+
+// cure goes by the routine where a code has several causes, since the message may be in any language.
+func cure(db config.Database, n names, server *pgconn.PgError) string {
+	role := pgx.Identifier{db.User}.Sanitize()
+	switch code, routine := server.Code, server.Routine; {
+	case code == "28P01" && db.IAM != nil:
+		return "; check that the role has been granted rds_iam, and the AWS identity rds-db:connect"
+	case code == "28P01" && db.Password == "":
+		return fmt.Sprintf("; set %s", n.password)
+	case code == "28P01":
+		return fmt.Sprintf("; check %s and %s", n.user, n.password)
+	case code == "28000" && routine == "InitializeSessionUserId":
+		return fmt.Sprintf("; check %s, and that the role has LOGIN", n.user)
+	case code == "28000":
+		return fmt.Sprintf("; check the line for this role, database and client in pg_hba.conf, against %[1]ssslmode and %[1]ssslcert", n.tlsPrefix)
+	case code == "3D000":
+		return "; check " + n.database
+	case code == "42501" && routine == "CheckMyDatabase":
+		return fmt.Sprintf("; run: GRANT CONNECT ON DATABASE %s TO %s", pgx.Identifier{db.Name}.Sanitize(), role)
+	case code == "42501":
+		return fmt.Sprintf("; run: ALTER ROLE %[1]s REPLICATION (on Amazon RDS: GRANT rds_replication TO %[1]s)", role)
+	case code == "53300":
+		return "; end some sessions, or raise the limit that it names"
+	case code == "08P01":
+		return "; if this is a pooler such as PgBouncer, connect to the server itself"
+	}
+	return ""
 }

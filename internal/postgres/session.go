@@ -39,7 +39,7 @@ func prepareSession(statements []string, settings map[string]string) pgconn.Afte
 	return func(ctx context.Context, conn *pgconn.PgConn) error {
 		for i, sql := range statements {
 			if err := conn.Exec(ctx, sql).Close(); err != nil {
-				return fmt.Errorf("statement %d of database.initial.statements: %w", i+1, err)
+				return &initialStatementError{i + 1, err}
 			}
 		}
 		all := maps.Clone(pinned)
@@ -52,6 +52,17 @@ func prepareSession(statements []string, settings map[string]string) pgconn.Afte
 		return conn.Exec(ctx, setKnown(all)).Close()
 	}
 }
+
+type initialStatementError struct {
+	number int
+	cause  error
+}
+
+func (e *initialStatementError) Error() string {
+	return fmt.Sprintf("statement %d of database.initial.statements fails: %v", e.number, e.cause)
+}
+
+func (e *initialStatementError) Unwrap() error { return e.cause }
 
 // setKnown builds a statement that applies those settings that the server has. It takes no parameters,
 // because a replication session does not.
