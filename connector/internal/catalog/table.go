@@ -38,3 +38,6 @@ type Column struct {
 	// Default is the expression of the column's default as PostgreSQL prints it, or empty.
 	Default string
 }
+
+// DeclaredType is the name of the column's type as Debezium has it.
+func (c *Column) DeclaredType() string { return c.Type.Declared }

@@ -77,7 +77,7 @@ func scalar(t *catalog.Type, o Options) *Converter {
 	if t.Enum {
 		return enum(t.Labels, o.Wider.Labels)
 	}
-	for _, family := range []func(*catalog.Type, *config.Values) *Converter{number, textual, binaryType, temporal} {
+	for _, family := range []func(*catalog.Type, *config.Values) *Converter{number, textual, binaryType, temporal, spatial, extension} {
 		if c := family(t, o.Values); c != nil {
 			return c
 		}

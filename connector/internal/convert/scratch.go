@@ -9,6 +9,7 @@ type Scratch struct {
 	// elements is apart from items, since an array grows while its elements are taking items.
 	elements []datum
 	limbs    []uint64
+	floats   []float64
 }
 
 // Reset ends the life of the datums made so far. It lets go of the memory that a very large value took.

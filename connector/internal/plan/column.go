@@ -23,6 +23,7 @@ type column struct {
 	index    int
 	field    string
 	inKey    bool
+	masked   bool // its values are no longer of its type
 
 	// What stands for NULL, for a value that a key-only old row lacks, and for an unchanged one.
 	null, unlogged, placeholder envelope.Datum
@@ -59,11 +60,11 @@ func (c *Compiler) newColumn(table *catalog.Table, index int, values config.Valu
 	}
 }
 
-func (c *Compiler) keyColumn(table *catalog.Table, index int) *column {
+func (c *Compiler) keyColumn(table *catalog.Table, index int) (*column, error) {
 	column := c.newColumn(table, index, c.cfg.Values)
 	column.inKey = true
 	column.finish(c.cfg.Key, !column.NotNull)
-	return column
+	return column, column.propagate()
 }
 
 // valueColumn returns nil for a column that is not in the row images.
@@ -81,7 +82,7 @@ func (c *Compiler) valueColumn(table *catalog.Table, index int) (*column, error)
 		return nil, nil
 	}
 	column.finish(c.cfg.Value, !column.NotNull || column.history.nullable)
-	return column, nil
+	return column, column.applyRules()
 }
 
 // finish gives the schema its optionality and default, and works out the stand-ins.
@@ -212,7 +213,9 @@ func (c *column) shape(binary config.BinaryMode) envelope.Column {
 	if c.field != c.Name {
 		shape.Field = c.field
 	}
-	if c.Encoded {
+	if c.masked {
+		shape.Type, shape.Enum = "text", false
+	} else if c.Encoded {
 		shape.Bytes = string(binary)
 	}
 	return shape

@@ -2,11 +2,11 @@ package plan
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 
 	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/internal/registry"
 )
 
 // format is one way of writing a tree. Its methods run when a plan is compiled, never for a record.
@@ -20,12 +20,11 @@ type format interface {
 	punctuation(schema *envelope.Schema) [][]byte
 }
 
-// formats returns the formats of keys and of values.
-func formats(cfg *config.Source, _ *slog.Logger) (keys, values format, err error) {
-	if cfg.Key.Format == config.Avro || cfg.Value.Format == config.Avro {
-		return nil, nil, errors.ErrUnsupported
+func newFormat(converter config.Converter, part registry.Part, log *slog.Logger) format {
+	if converter.Format == config.Avro {
+		return newAvroFormat(converter.Registry, part, log)
 	}
-	return jsonFormat{cfg.Key.Schemas, cfg.Key.NumericDecimals}, jsonFormat{cfg.Value.Schemas, cfg.Value.NumericDecimals}, nil
+	return jsonFormat{converter.Schemas, converter.NumericDecimals}
 }
 
 // jsonFormat is Kafka Connect's JsonConverter.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/walpost/walpost/connector/internal/convert"
 	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/internal/registry"
 )
 
 // ErrStale means that a row does not fit the plan's schema: it holds a new enum label, or a NULL where none was
@@ -31,12 +32,9 @@ type Compiler struct {
 
 // NewCompiler returns a compiler for the formats that cfg asks for.
 func NewCompiler(cfg *config.Source, log *slog.Logger) (*Compiler, error) {
-	keys, values, err := formats(cfg, log)
-	if err != nil {
-		return nil, err
-	}
 	return &Compiler{
-		cfg: cfg, log: log, keys: keys, values: values,
+		cfg: cfg, log: log,
+		keys: newFormat(cfg.Key, registry.Key, log), values: newFormat(cfg.Value, registry.Value, log),
 		columns: map[columnID]*history{}, topics: map[string]string{},
 	}, nil
 }

@@ -1,0 +1,73 @@
+package plan
+
+import (
+	"fmt"
+
+	"github.com/walpost/walpost/connector/internal/convert"
+	"github.com/walpost/walpost/envelope"
+	"github.com/walpost/walpost/internal/config"
+)
+
+// firstRule returns the first rule that selects the column.
+func firstRule[R any](rules []R, columns func(R) config.Matcher, c *column) (*R, error) {
+	for i, rule := range rules {
+		if ok, err := columns(rule)(c.table.String() + "." + c.Name); ok || err != nil {
+			return &rules[i], err
+		}
+	}
+	return nil, nil
+}
+
+// applyRules masks, hashes or truncates a column of the row images, or else propagates its type.
+func (c *column) applyRules() error {
+	values := &c.compiler.cfg.Values
+	byLength := func(r config.LengthRule) config.Matcher { return r.Columns }
+	mask, err := firstRule(values.Masks, byLength, c)
+	if err != nil {
+		return err
+	}
+	hash, err := firstRule(values.Hashes, func(r config.HashRule) config.Matcher { return r.Columns }, c)
+	if err != nil {
+		return err
+	}
+	cut, err := firstRule(values.Truncations, byLength, c)
+	if err != nil {
+		return err
+	}
+
+	length, _ := convert.Size(c.Type)
+	switch {
+	case (mask != nil || hash != nil) && c.Schema.Type != envelope.String:
+		return fmt.Errorf("a column.mask property selects column %q of table %s, but only strings can be masked and its type is %s: "+
+			"leave it out of that property, and hide it with column.exclude.list", c.Name, c.table, c.Type.SQL)
+	case mask != nil:
+		stars := c.Mask(mask.Length)
+		c.masked, c.null, c.unlogged = true, stars, stars
+	case hash != nil:
+		c.Hash(*hash, length)
+		c.masked = true
+	case cut != nil && length > cut.Length:
+		c.Truncate(cut.Length)
+	case cut == nil:
+		return c.propagate()
+	}
+	return nil
+}
+
+// propagate applies column.propagate.source.type and datatype.propagate.source.type.
+func (c *column) propagate() error {
+	values := &c.compiler.cfg.Values
+	names := []string{c.Name, c.DeclaredType()}
+	for i, selects := range []config.Matcher{values.PropagateColumns, values.PropagateTypes} {
+		if selects == nil {
+			continue
+		}
+		if ok, err := selects(c.table.String() + "." + names[i]); err != nil {
+			return err
+		} else if ok {
+			c.Propagate(c.Column)
+			return nil
+		}
+	}
+	return nil
+}
