@@ -20,11 +20,11 @@ type format interface {
 	punctuation(schema *envelope.Schema) [][]byte
 }
 
-func newFormat(converter config.Converter, part registry.Part, log *slog.Logger) format {
+func newFormat(converter config.Converter, part registry.Part, log *slog.Logger) (format, error) {
 	if converter.Format == config.Avro {
 		return newAvroFormat(converter.Registry, part, log)
 	}
-	return jsonFormat{converter.Schemas, converter.NumericDecimals}
+	return jsonFormat{converter.Schemas, converter.NumericDecimals}, nil
 }
 
 // jsonFormat is Kafka Connect's JsonConverter.

@@ -32,9 +32,16 @@ type Compiler struct {
 
 // NewCompiler returns a compiler for the formats that cfg asks for.
 func NewCompiler(cfg *config.Source, log *slog.Logger) (*Compiler, error) {
+	keys, err := newFormat(cfg.Key, registry.Key, log)
+	if err != nil {
+		return nil, err
+	}
+	values, err := newFormat(cfg.Value, registry.Value, log)
+	if err != nil {
+		return nil, err
+	}
 	return &Compiler{
-		cfg: cfg, log: log,
-		keys: newFormat(cfg.Key, registry.Key, log), values: newFormat(cfg.Value, registry.Value, log),
+		cfg: cfg, log: log, keys: keys, values: values,
 		columns: map[columnID]*history{}, topics: map[string]string{},
 	}, nil
 }
