@@ -54,10 +54,18 @@ func Cached(t T, name, recipe string, fill func(dir string)) string {
 	return dir
 }
 
-// download runs a package manager with a script's patience, even for a test: the network may be slow.
+// download runs a package manager with a script's patience, even for a test, and gives it three tries:
+// the network may be slow, or fail once.
 func download(t T, program string, args ...string) {
 	t.Helper()
-	Check(t, "downloading", Run(lifetime(t), func(s *Script) { RunCommand(s, program, exec.Command(program, args...)) }))
+	var err error
+	for range 3 {
+		err = Run(lifetime(t), func(s *Script) { RunCommand(s, program, exec.Command(program, args...)) })
+		if err == nil || lifetime(t).Err() != nil {
+			break
+		}
+	}
+	Check(t, "downloading", err)
 }
 
 func inCI() bool { return os.Getenv("CI") != "" }

@@ -92,7 +92,8 @@ func jars(t T, name string, artifacts []string, mavenArgs ...string) string {
 
 func maven(t T, pom string, args ...string) {
 	t.Helper()
-	download(t, "mvn", append([]string{"--quiet", "--batch-mode", "--file", pom}, args...)...)
+	// Without --update-snapshots Maven remembers a failed download for a day.
+	download(t, "mvn", append([]string{"--quiet", "--batch-mode", "--update-snapshots", "--file", pom}, args...)...)
 }
 
 // KafkaClasspath returns the class path of Apache Kafka's broker, tools, clients and Connect.
