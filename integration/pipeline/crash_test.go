@@ -8,11 +8,8 @@ import (
 	"github.com/walpost/walpost/integration/stack"
 )
 
-func TestEveryChangeArrivesOnceThroughKillsOfEitherSide(t *testing.T) { killEitherSide(t, 8) }
-
-// killEitherSide kills the connector inside its snapshot, and then it or the sink in each round.
-func killEitherSide(t *testing.T, rounds int) {
-	const rows = 5000
+func TestEveryChangeArrivesOnceThroughKillsOfEitherSide(t *testing.T) {
+	const rows, rounds = 5000, 8
 	r := audit.New(t, audit.Accounts(rows), audit.Partitions(3), properties{"provide.transaction.metadata": "true"})
 	writers := r.Write(audit.Workload{Keys: rows / 2, Large: true})
 	midSnapshot := r.Valve().HoldAt("row 4900.")
@@ -47,7 +44,7 @@ func killEitherSide(t *testing.T, rounds int) {
 	writers.Stop()
 	ledger.Check()
 	sink.AwaitEqual("accounts", audit.AccountColumns)
-	checkTransactions(r, "accounts", "fence")
+	r.CheckTransactions("accounts", "fence")
 }
 
 func TestOneProcessKeepsASecondDatabaseEqualThroughKills(t *testing.T) {

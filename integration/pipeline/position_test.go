@@ -36,7 +36,7 @@ func TestKillsInsideOneCopyRepeatNoRow(t *testing.T) {
 	if len(lsns) > rows/10 {
 		t.Errorf("%d rows have %d LSNs, so the test has not met rows that share one", rows, len(lsns))
 	}
-	checkTransactions(r, "accounts", "fence")
+	r.CheckTransactions("accounts", "fence")
 }
 
 func TestChangeThatBeginsWhereTheLastCommitEndedArrives(t *testing.T) {

@@ -43,7 +43,7 @@ func TestEverydayConfigRunsUnderTheLeastPrivileges(t *testing.T) {
 	if reads := audit.Count(ledger.Check(), "r"); reads < 5000 {
 		t.Errorf("the snapshot and the backfill of 3000 rows read %d", reads)
 	}
-	checkTransactions(r, "accounts", "signals", "fence")
+	r.CheckTransactions("accounts", "signals", "fence")
 	r.Kafka.Read(t, "__debezium-heartbeat."+r.DB.Name, 1)
 	r.Stop()
 	if r.Logged("level=WARN") || r.Logged("level=ERROR") || r.Logged("sesame") {

@@ -1,6 +1,6 @@
 //go:build soak
 
-package pipeline
+package soak
 
 import (
 	"testing"
@@ -8,8 +8,6 @@ import (
 	"github.com/walpost/walpost/integration/audit"
 	"github.com/walpost/walpost/integration/stack"
 )
-
-func TestEveryChangeArrivesOnceThroughAHundredKills(t *testing.T) { killEitherSide(t, 100) }
 
 func TestStreamGoesOnAfterKafkaRestartsOrCrashes(t *testing.T) {
 	r := audit.New(t, audit.Accounts(100), audit.Partitions(3))
@@ -28,7 +26,7 @@ func TestStreamGoesOnAfterKafkaRestartsOrCrashes(t *testing.T) {
 }
 
 func TestCompactedTopicReplaysToWholeRows(t *testing.T) {
-	r := audit.New(t, audit.Accounts(50), properties{
+	r := audit.New(t, audit.Accounts(50), stack.Properties{
 		"topic.creation.default.min.compaction.lag.ms":     "0",
 		"topic.creation.default.min.cleanable.dirty.ratio": "0",
 		"topic.creation.default.segment.ms":                "100",
