@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [parity, security, migration, consumers]
+  build-tags: [parity, security, migration, consumers, soak]
 
 linters:
   default: standard # errcheck, govet, ineffassign, staticcheck, unused

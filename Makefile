@@ -8,12 +8,13 @@ PKGS ?= ./...
 FUZZTIME ?= 20s
 
 # A slow suite is the folder integration/NAME with the build tag NAME. .golangci.yml lists the tags too.
-SUITES := parity security migration consumers
+SUITES := parity security migration consumers soak
 
 # walpost needs no C compiler; only the race detector does.
 export CGO_ENABLED := $(if $(findstring -race,$(ARGS)),1,0)
 
-GO_TEST := bin/withstack go test -count=1 -parallel=4
+# Tests mostly wait, so more of them run at once than there are cores.
+GO_TEST := bin/withstack go test -count=1 -parallel=6
 
 .PHONY: build test test-all $(SUITES) servers lint fuzz demo bench clean FORCE
 
