@@ -90,7 +90,12 @@ func (d *avroDeriver) required(s *Schema, namespace string) (any, error) {
 		return append(avroObject{{"type", "array"}, {"items", items}}, d.attributes(s)...), err
 	case Map:
 		return d.mapping(s, namespace)
+	default:
+		return d.primitive(s)
 	}
+}
+
+func (d *avroDeriver) primitive(s *Schema) (any, error) {
 	primitive, ok := avroPrimitives[s.Type]
 	if !ok {
 		return nil, fmt.Errorf("%q is not one of Kafka Connect's types", s.Type)
