@@ -73,7 +73,9 @@ func parseDocument(file, text string, r *report) *document {
 			roots = append(roots, root)
 		}
 	case propertyLine.MatchString(first) || strings.EqualFold(filepath.Ext(file), ".properties"):
-		return &document{parts: []*part{connectorPart(Place{File: file}, parseProperties(file, text, r))}}
+		if entries := parseProperties(file, text, r); entries != nil {
+			return &document{parts: []*part{connectorPart(Place{File: file}, entries)}}
+		}
 	default:
 		roots = parseYAML(file, text, r)
 	}

@@ -165,6 +165,9 @@ func (l *loader) build(need Need) *Pipeline {
 			s := l.settings(p)
 			s.offline = need == OnlySinks
 			pipeline.Source, read = readSource(s), append(read, p)
+			if l.isPipeline && len(l.parts) > 1 && !s.isSet("include.unknown.datatypes") {
+				pipeline.Source.Values.IncludeUnknown = true // A copy of a table should have all its columns.
+			}
 		}
 	}
 	names := map[string]bool{}

@@ -25,7 +25,6 @@ var sourceProperties = []section{
 		{name: "database.iam.region", doc: "The AWS region for that. By default it is taken from the host name, or else from the AWS environment."},
 		{name: "database.connection.factory.class", doc: "Debezium's `PostgresAwsIamConnectionFactory` stands for `database.iam.enabled=true`. Other classes are refused."},
 		{name: "database.sslfactory", doc: "The JDBC driver's `LibPQFactory`, `DefaultJavaSSLFactory` (the system's certificates) or `NonValidatingFactory`."},
-		ignored("database.tcpKeepAlive", "Keepalives are always on."),
 		ignored("database.query.timeout.ms", "Reading a large table may take any time, and keepalives find a dead link."),
 		refused("database.server.name", "Debezium 2.0 renamed it to `topic.prefix`."),
 		refused("database.url", "Give `database.hostname`, `database.port` and `database.dbname`."),
@@ -95,7 +94,7 @@ var sourceProperties = []section{
 		{name: "interval.handling.mode", def: "numeric", values: []string{"numeric", "string"}, doc: "The form of intervals."},
 		{name: "hstore.handling.mode", def: "json", values: []string{"json", "map"}, doc: "The form of hstore."},
 		{name: "money.fraction.digits", def: "2", doc: "The scale of money."},
-		{name: "include.unknown.datatypes", def: "false", doc: "Publishes, as bytes, the columns whose types have no mapping."},
+		{name: "include.unknown.datatypes", def: "false", doc: "Publishes, as bytes, the columns whose types have no mapping. In a pipeline with sinks the default is `true`."},
 		{name: "event.converting.failure.handling.mode", def: "warn", values: []string{"fail", "warn", "skip"}, doc: "What becomes of a value that its field cannot hold."},
 		{name: "schema.name.adjustment.mode", def: "none", values: adjustments, doc: "How schema names are made fit for Avro."},
 		{name: "field.name.adjustment.mode", def: "none", values: adjustments, doc: "How field names are made fit for Avro. Where the connector names an Avro converter, `none` acts as `avro`."},
@@ -177,7 +176,7 @@ var adjustments = []string{"none", "avro", "avro_unicode"}
 
 // driverProperties are what Debezium hands to the JDBC driver.
 func driverProperties(prefix string) []property {
-	rows := allIgnored("It tunes the JDBC driver.", jdbcTuning)
+	rows := allIgnored("It tunes the JDBC driver. TCP keepalives are always on.", jdbcTuning)
 	for i := range rows {
 		rows[i].name = prefix + rows[i].name
 	}

@@ -100,7 +100,7 @@ func readTopicGroups(s *settings) []topicGroup {
 		g := s.below(prefix + name + ".")
 		group := topicGroup{Filter{g.exactPatterns("include"), g.exactPatterns("exclude")}, readTopicCreation(g, fallback)}
 		if group.topics.Include == nil {
-			g.note("include", "is not set, so no topic is in this group")
+			s.note(prefix+"groups", "the group %s has no include list, so no topic is in it", name)
 			continue
 		}
 		groups = append(groups, group)

@@ -1,0 +1,63 @@
+package config
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestPatternsMatchAsInJava(t *testing.T) {
+	for source, names := range map[string][2]string{ // one that matches, and one that does not
+		`a|b`:                      {"b", "ab"},
+		`public\.orders`:           {"public.orders", "public.orders\n"},
+		`public\.(?!tmp\_).*`:      {"public.a", "public.tmp_a"},
+		`.*(?<!_old)`:              {"a_new", "a_old"},
+		`\Qa.[b\E+`:                {"a.[bb", "ax[b"},
+		`a*+ab|c`:                  {"c", "aab"},
+		`(?<x>a|b)\k<x>`:           {"aa", "ab"},
+		`\w+\d\s`:                  {"a_1 ", "é1 "},
+		`[\W\d]`:                   {"é", "a"},
+		`\p{Alpha}\P{Digit}\pL`:    {"a-é", "a1é"},
+		`\p{IsLatin}\p{IsLu}`:      {"éA", "éa"},
+		`[a-z&&[^aeiou]]+`:         {"xyz", "xaz"},
+		`[a-c[x-z]]+`:              {"ax", "a]"},
+		`[a-c-[b]]+`:               {"b-", "d"},
+		`[^a[b]]`:                  {"c", "b"},
+		`[]a-]+`:                   {"]-a", "b"},
+		`\0101\x42\x{1F600}\u00e9`: {"AB😀é", "AB"},
+		`\h\H`:                     {"\ta", "a\t"},
+	} {
+		pattern, err := CompilePattern(source, false)
+		if err != nil {
+			t.Error(err)
+			continue
+		}
+		for i, name := range names {
+			if got, err := pattern.Match(name); got != (i == 0) || err != nil {
+				t.Errorf("%s on %q gives %t (%v)", source, name, got, err)
+			}
+		}
+	}
+}
+
+func TestWhatJavaRefusesIsRefused(t *testing.T) {
+	for _, source := range []string{`a)(b`, `[a`, `[]`, `a\`, `[z-a]`, `\p{Nothing}`, `\y`, `*a`, strings.Repeat("[", 5000), strings.Repeat("a", 20_000)} {
+		if _, err := CompilePattern(source, true); err == nil {
+			t.Errorf("%.20s is accepted", source)
+		}
+	}
+}
+
+func TestAPatternThatBacktracksWithoutEndIsStopped(t *testing.T) {
+	t.Parallel()
+	pattern, err := CompilePattern(`(.*a){25}\1b`, true)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := pattern.Match(strings.Repeat("a", 63)); err == nil || !strings.Contains(err.Error(), "takes too long") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestListsOfPatternsKeepTheirInnerCommas(t *testing.T) {
+	wantSame(t, splitPatterns(` a{1,2} ,b\,c,,d\\,e{1},f`), []string{"a{1,2}", "b,c", `d\\`, "e{1}", "f"})
+}
