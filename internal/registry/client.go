@@ -7,11 +7,13 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
+	"net/url"
 	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/sr"
 
+	"github.com/walpost/walpost/internal/certs"
 	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/internal/retry"
 )
@@ -34,22 +36,9 @@ type Client struct {
 
 // New returns a client. It makes no request, and holds no connection between requests.
 func New(cfg *config.Registry, log *slog.Logger) (*Client, error) {
-	web := &http.Client{
-		Timeout: requestTimeout,
-		// Requests are rare, and a connection left idle since the last may have been dropped unannounced.
-		Transport: boundedTransport{&http.Transport{
-			Proxy: http.ProxyFromEnvironment, TLSClientConfig: cfg.TLS, DisableKeepAlives: true,
-		}},
-		// A redirect would turn a POST into a GET, or take the credentials elsewhere.
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
 	c := &Client{cfg: cfg, log: log}
-	for _, url := range cfg.URLs {
-		options := []sr.ClientOpt{sr.URLs(url), sr.HTTPClient(web), sr.UserAgent("walpost"), sr.BearerToken(string(cfg.Token))}
-		if cfg.User != "" {
-			options = append(options, sr.BasicAuth(cfg.User, string(cfg.Password)))
-		}
-		node, err := sr.NewClient(options...)
+	for _, address := range cfg.URLs {
+		node, err := newNode(cfg, address)
 		if err != nil {
 			return nil, err
 		}
@@ -59,6 +48,28 @@ func New(cfg *config.Registry, log *slog.Logger) (*Client, error) {
 		return nil, errors.New("no schema registry is set: set schema.registry.url")
 	}
 	return c, nil
+}
+
+func newNode(cfg *config.Registry, address string) (*sr.Client, error) {
+	parsed, err := url.Parse(address)
+	if err != nil {
+		return nil, err
+	}
+	// Requests are rare, and a connection left idle since the last may have been dropped unannounced.
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true}
+	if cfg.TLS != nil {
+		transport.TLSClientConfig = certs.ForHost(cfg.TLS, parsed.Hostname())
+	}
+	options := []sr.ClientOpt{sr.URLs(address), sr.UserAgent("walpost"), sr.BearerToken(string(cfg.Token)), sr.HTTPClient(&http.Client{
+		Timeout:   requestTimeout,
+		Transport: boundedTransport{transport},
+		// A redirect would turn a POST into a GET, or take the credentials elsewhere.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	})}
+	if cfg.User != "" {
+		options = append(options, sr.BasicAuth(cfg.User, string(cfg.Password)))
+	}
+	return sr.NewClient(options...)
 }
 
 // Ping returns an error if the registry cannot be reached or does not take the credentials.

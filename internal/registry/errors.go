@@ -2,7 +2,6 @@ package registry
 
 import (
 	"context"
-	"crypto/tls"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -13,6 +12,8 @@ import (
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/sr"
+
+	"github.com/walpost/walpost/internal/certs"
 )
 
 // maxQuoted is how much of a registry's answer an error repeats. Some hold the whole schema, or a proxy's web page.
@@ -50,6 +51,8 @@ func (c *Client) explain(err error, address, doing string) *requestError {
 		failure.status = response.StatusCode
 		failure.transient, cure = judgeStatus(response.StatusCode)
 		cause = fmt.Sprintf("status %d: %s", response.StatusCode, response.Error())
+	} else if cure = handshakeCures.Explain(err); cure != "" {
+		cause = "the TLS handshake failed"
 	} else {
 		failure.transient, cure = judgeFault(err)
 		if request, ok := errors.AsType[*url.Error](err); ok {
@@ -69,6 +72,12 @@ const (
 	cureRunning = "check that it is running, and schema.registry.url"
 )
 
+var handshakeCures = certs.Properties{
+	Roots:         "schema.registry.ssl.truststore.location",
+	SkipHostCheck: "schema.registry.ssl.endpoint.identification.algorithm to nothing",
+	Identity:      "schema.registry.ssl.keystore.location",
+}
+
 func judgeStatus(status int) (transient bool, cure string) {
 	switch {
 	case status == http.StatusUnauthorized:
@@ -84,15 +93,10 @@ func judgeStatus(status int) (transient bool, cure string) {
 }
 
 func judgeFault(err error) (transient bool, cure string) {
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	_, unanswered := errors.AsType[*url.Error](err)
-	operation, broken := errors.AsType[*net.OpError](err)
+	_, broken := errors.AsType[*net.OpError](err)
 	var slow interface{ Timeout() bool }
 	switch {
-	case untrusted:
-		return false, "check the host in schema.registry.url, and give its authority in schema.registry.ssl.truststore.location"
-	case broken && operation.Op == "remote error": // a TLS alert
-		return false, "check the client certificate in schema.registry.ssl.keystore.location"
 	case errors.Is(err, http.ErrSchemeMismatch):
 		return false, "write http:// in schema.registry.url"
 	case unanswered, broken, errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, context.Canceled),
