@@ -9,6 +9,10 @@ import (
 
 // readAvro reads the options of an Avro converter for the side "key" or "value". It reports false for any other class.
 func readAvro(s *settings, class, side string) (Converter, bool) {
+	// A pipeline's sinks read with its source's converters, so they need these secrets and certificates too.
+	defer func(offline bool) { s.offline = offline }(s.offline)
+	s.offline = false
+
 	var registry *Registry
 	switch {
 	case isClass(class, avroConverter):
