@@ -8,6 +8,14 @@ import (
 // JSONEncoder returns an encoder that writes the bytes that Kafka Connect's JsonConverter would.
 // With numericDecimals, which is its decimal.format=NUMERIC, decimals are numbers instead of base64.
 func (s *Schema) JSONEncoder(numericDecimals bool) Encoder {
+	// Most fields are of these types, and are spared the second call below.
+	switch s.Type {
+	case String:
+		return encodeJSONString
+	case Int8, Int16, Int32, Int64:
+		return encodeJSONInteger
+	default:
+	}
 	encode := s.jsonNotNull(numericDecimals)
 	if !s.Optional {
 		return encode
@@ -20,12 +28,24 @@ func (s *Schema) JSONEncoder(numericDecimals bool) Encoder {
 	}
 }
 
+func encodeJSONString(dst []byte, d Datum) []byte {
+	if d.Null {
+		return append(dst, "null"...)
+	}
+	return appendJSONString(dst, d.Bytes)
+}
+
+func encodeJSONInteger(dst []byte, d Datum) []byte {
+	if d.Null {
+		return append(dst, "null"...)
+	}
+	return strconv.AppendInt(dst, d.Int, 10)
+}
+
 func (s *Schema) jsonNotNull(numericDecimals bool) Encoder {
 	switch s.Type {
 	case Boolean:
 		return func(dst []byte, d Datum) []byte { return strconv.AppendBool(dst, d.Int != 0) }
-	case Int8, Int16, Int32, Int64:
-		return func(dst []byte, d Datum) []byte { return strconv.AppendInt(dst, d.Int, 10) }
 	case Float32:
 		return func(dst []byte, d Datum) []byte { return appendJSONFloat(dst, d.Float, 32) }
 	case Float64:
@@ -41,10 +61,8 @@ func (s *Schema) jsonNotNull(numericDecimals bool) Encoder {
 		return jsonArrayEncoder(s.Items.JSONEncoder(numericDecimals))
 	case Map:
 		return s.jsonMapEncoder(numericDecimals)
-	case Struct:
-		return s.jsonStructEncoder(numericDecimals)
 	default:
-		return func(dst []byte, d Datum) []byte { return appendJSONString(dst, d.Bytes) }
+		return s.jsonStructEncoder(numericDecimals)
 	}
 }
 

@@ -131,4 +131,6 @@ type Format string
 const (
 	JSON Format = "json"
 	Avro Format = "avro"
+	// String is StringConverter, for keys only.
+	String Format = "string"
 )

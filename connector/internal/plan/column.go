@@ -102,36 +102,44 @@ func (c *column) finish(format config.Converter, nullable bool) {
 
 // node returns the column's leaf in the old row image or in the new.
 func (c *column) node(old bool) node[Event] {
-	n := node[Event]{name: c.field, schema: c.Schema, value: func(e *Event) (envelope.Datum, error) { return c.datum(e.After) }}
-	if old {
-		n.value = func(e *Event) (envelope.Datum, error) {
-			if e.KeyOnly && !c.Identity && e.Before[c.index].Kind == tuple.Null {
-				return c.unlogged, nil
-			}
-			return c.datum(e.Before)
+	return node[Event]{name: c.field, schema: c.Schema, write: func(dst []byte, e *Event, encode envelope.Encoder) ([]byte, error) {
+		row := e.After
+		if old {
+			row = e.Before
 		}
-	}
-	return n
-}
-
-func (c *column) datum(row tuple.Row) (envelope.Datum, error) {
-	switch cell := &row[c.index]; {
-	case cell.Kind == tuple.Text:
+		cell := &row[c.index]
+		if cell.Kind != tuple.Text {
+			d, err := c.standIn(cell.Kind, old && e.KeyOnly)
+			if err != nil {
+				return dst, err
+			}
+			return encode(dst, *d), nil
+		}
 		c.compiler.scratch.Reset()
 		d, err := c.Convert(&c.compiler.scratch, cell.Text)
 		if err != nil {
-			return d, c.failed(d, err)
+			if err := c.failed(d.Null, err); err != nil {
+				return dst, err
+			}
 		}
-		return d, nil
-	case cell.Kind == tuple.Null && (c.Schema.Optional || !c.null.Null):
-		return c.null, nil
+		return encode(dst, d), nil
+	}}
+}
+
+// standIn returns what is sent for a cell that has no text.
+func (c *column) standIn(kind tuple.Kind, keyOnly bool) (*envelope.Datum, error) {
+	switch {
+	case kind == tuple.Null && keyOnly && !c.Identity:
+		return &c.unlogged, nil
+	case kind == tuple.Null && (c.Schema.Optional || !c.null.Null):
+		return &c.null, nil
 	case c.inKey:
-		return c.null, c.missingKey()
-	case cell.Kind == tuple.Unchanged:
-		return c.placeholder, nil
+		return nil, c.missingKey()
+	case kind == tuple.Unchanged:
+		return &c.placeholder, nil
 	}
 	c.history.nullable = true
-	return c.null, ErrStale
+	return nil, ErrStale
 }
 
 func (c *column) missingKey() error {
@@ -142,30 +150,30 @@ func (c *column) missingKey() error {
 		"choose a key that every change has with message.key.columns", c.table, c.Name)
 }
 
-// failed decides what becomes of a value that did not convert cleanly. It returns nil if d is to be sent.
-func (c *column) failed(d envelope.Datum, err error) error {
-	if c.widen(d, err) {
+// failed decides what becomes of a value that did not convert cleanly. It returns nil if its datum is to be sent.
+func (c *column) failed(null bool, err error) error {
+	if c.widen(null, err) {
 		return ErrStale
 	}
 	loss, ok := errors.AsType[*convert.Loss](err)
 	mode := c.compiler.cfg.Values.OnFailure
-	if !ok || mode == config.FailureFail || c.inKey && d.Null {
+	if !ok || mode == config.FailureFail || c.inKey && null {
 		return fmt.Errorf("column %q of table %s, of type %s: %w", c.Name, c.table, c.Type.SQL, err)
 	}
 	if !c.inKey {
-		c.count(loss, d.Null, mode)
+		c.count(loss, null, mode)
 	}
 	return nil
 }
 
 // widen reports whether a value needs a wider schema, and notes that for the next plan.
-func (c *column) widen(d envelope.Datum, err error) bool {
+func (c *column) widen(null bool, err error) bool {
 	if misfit, ok := errors.AsType[*convert.Misfit](err); ok {
 		c.history.wider.Add(misfit)
 		return true
 	}
 	_, lost := errors.AsType[*convert.Loss](err)
-	if lost && d.Null && !c.Schema.Optional && !c.inKey && c.compiler.cfg.Values.OnFailure != config.FailureFail {
+	if lost && null && !c.Schema.Optional && !c.inKey && c.compiler.cfg.Values.OnFailure != config.FailureFail {
 		c.history.nullable = true
 		return true
 	}
@@ -176,7 +184,8 @@ func (c *column) widen(d envelope.Datum, err error) bool {
 func (c *column) survey(row tuple.Row) {
 	if cell := row[c.index]; cell.Kind == tuple.Text {
 		c.compiler.scratch.Reset()
-		c.widen(c.Convert(&c.compiler.scratch, cell.Text))
+		d, err := c.Convert(&c.compiler.scratch, cell.Text)
+		c.widen(d.Null, err)
 	} else if cell.Kind == tuple.Null && !c.Schema.Optional && c.null.Null && !slices.Contains(c.table.Key, c.index) {
 		c.history.nullable = true
 	}

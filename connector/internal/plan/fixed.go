@@ -66,7 +66,7 @@ func (f *Fixed[T]) AppendValue(dst []byte, record *T) ([]byte, error) {
 
 func compileFixed[T any](ctx context.Context, c *Compiler, topic string, key, value node[T]) (f *Fixed[T], err error) {
 	f = &Fixed[T]{Topic: topic}
-	if f.key, err = compile(ctx, c.keys, topic, key); err != nil {
+	if f.key, err = compileKey(ctx, c, topic, key); err != nil {
 		return nil, err
 	}
 	if f.value, err = compile(ctx, c.values, topic, value); err != nil {

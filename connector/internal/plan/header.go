@@ -8,6 +8,8 @@ import (
 	"github.com/walpost/walpost/envelope"
 )
 
+const day = 24 * 60 * 60 * 1000 // in milliseconds
+
 // headerFormat is Kafka Connect's SimpleHeaderConverter. It is JSON, but that strings escape only quotes and
 // backslashes, and that Connect's own logical types stand unquoted.
 type headerFormat struct{}
@@ -31,7 +33,6 @@ func (f headerFormat) encoder(schema *envelope.Schema) envelope.Encoder {
 }
 
 func (f headerFormat) notNull(schema *envelope.Schema) envelope.Encoder {
-	const day = 24 * 60 * 60 * 1000
 	switch schema.Name {
 	case "org.apache.kafka.connect.data.Date":
 		return func(dst []byte, d envelope.Datum) []byte { return appendHeaderDate(dst, d.Int*day) }
@@ -50,6 +51,8 @@ func (f headerFormat) notNull(schema *envelope.Schema) envelope.Encoder {
 			}
 			return append(bytes.TrimSuffix(dst, []byte(",")), ']')
 		}
+	case envelope.Float32, envelope.Float64:
+		return unquoted(schema.JSONEncoder(true))
 	default:
 		return schema.JSONEncoder(true)
 	}
@@ -69,7 +72,6 @@ func appendHeaderString(dst []byte, d envelope.Datum) []byte {
 // appendHeaderDate picks its layout by the value, as Connect does. Connect prints only the time of day for all that
 // lies before 1970; here such a value keeps its date.
 func appendHeaderDate(dst []byte, millis int64) []byte {
-	const day = 24 * 60 * 60 * 1000
 	layout := "2006-01-02T15:04:05.000Z"
 	if 0 <= millis && millis < day {
 		layout = "15:04:05.000Z"

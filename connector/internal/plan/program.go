@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/walpost/walpost/envelope"
+	"github.com/walpost/walpost/internal/config"
 )
 
 // program writes a tree in one format.
@@ -20,12 +21,19 @@ type step[T any] struct {
 	null    []byte
 
 	inner  *program[T] // of a struct that may be null; other structs are part of the program around them
-	value  func(*T) (envelope.Datum, error)
+	write  writer[T]
 	encode envelope.Encoder
 
 	stamp     func(*T) stamp
 	lastStamp stamp
 	last      []byte
+}
+
+func compileKey[T any](ctx context.Context, c *Compiler, topic string, key node[T]) (program[T], error) {
+	if c.cfg.Key.Format == config.String {
+		return stringKey(key)
+	}
+	return compile(ctx, c.keys, topic, key)
 }
 
 func compile[T any](ctx context.Context, f format, topic string, root node[T]) (program[T], error) {
@@ -34,13 +42,18 @@ func compile[T any](ctx context.Context, f format, topic string, root node[T]) (
 		return program[T]{}, err
 	}
 	var p program[T]
-	p.write(before)
+	p.ready(before)
 	p.add(f, root)
-	p.write(after)
+	p.ready(after)
 	return p, nil
 }
 
-func (p *program[T]) write(ready []byte) { p.tail = append(p.tail, ready...) }
+func (p *program[T]) ready(text []byte) { p.tail = append(p.tail, text...) }
+
+func (p *program[T]) push(s step[T]) {
+	s.lead, p.tail = p.tail, nil
+	p.steps = append(p.steps, s)
+}
 
 func (p *program[T]) add(f format, n node[T]) {
 	schema := n.fullSchema()
@@ -48,12 +61,12 @@ func (p *program[T]) add(f format, n node[T]) {
 	case n.isGroup() && n.present == nil:
 		marks := f.punctuation(schema)
 		for i, field := range n.fields {
-			p.write(marks[i])
+			p.ready(marks[i])
 			p.add(f, field)
 		}
-		p.write(marks[len(n.fields)])
-	case n.isGroup() || n.value != nil:
-		s := step[T]{lead: p.tail, present: n.present, value: n.value, encode: f.encoder(schema), stamp: n.stamp}
+		p.ready(marks[len(n.fields)])
+	case n.isGroup() || n.write != nil:
+		s := step[T]{present: n.present, write: n.write, encode: f.encoder(schema), stamp: n.stamp}
 		if n.present != nil {
 			s.null = s.encode(nil, envelope.Datum{Null: true})
 		}
@@ -61,7 +74,7 @@ func (p *program[T]) add(f format, n node[T]) {
 			n.present, s.inner = nil, &program[T]{}
 			s.inner.add(f, n)
 		}
-		p.steps, p.tail = append(p.steps, s), nil
+		p.push(s)
 	default:
 		p.tail = f.encoder(schema)(p.tail, n.constant)
 	}
@@ -81,24 +94,16 @@ func (p *program[T]) run(dst []byte, in *T) ([]byte, error) {
 			dst, err = s.inner.run(dst, in)
 		case s.stamp != nil:
 			if now := s.stamp(in); now != s.lastStamp || len(s.last) == 0 {
-				s.last, err = s.append(s.last[:0], in)
+				s.last, err = s.write(s.last[:0], in, s.encode)
 				s.lastStamp = now
 			}
 			dst = append(dst, s.last...)
 		default:
-			dst, err = s.append(dst, in)
+			dst, err = s.write(dst, in, s.encode)
 		}
 		if err != nil {
 			return dst[:start], err
 		}
 	}
 	return append(dst, p.tail...), nil
-}
-
-func (s *step[T]) append(dst []byte, in *T) ([]byte, error) {
-	d, err := s.value(in)
-	if err != nil {
-		return dst, err
-	}
-	return s.encode(dst, d), nil
 }

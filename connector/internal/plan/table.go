@@ -58,7 +58,7 @@ func (c *Compiler) Table(ctx context.Context, table *catalog.Table) (*Table, err
 	}
 
 	if len(table.Key) > 0 {
-		if t.key, err = compile(ctx, c.keys, t.Topic, key); err != nil {
+		if t.key, err = compileKey(ctx, c, t.Topic, key); err != nil {
 			return nil, fmt.Errorf("the key of table %s: %w", table, err)
 		}
 		t.header.add(headerFormat{}, key)

@@ -2,13 +2,13 @@ package plan
 
 import "github.com/walpost/walpost/envelope"
 
-// node is a field of a record that is made from a T. It is a struct of further fields, a leaf with a value
-// function, or else a constant.
+// node is a field of a record that is made from a T. It is a struct of further fields, a leaf with a writer,
+// or else a constant.
 type node[T any] struct {
 	name     string
 	schema   envelope.Schema // without the Fields of a struct that has fields
 	fields   []node[T]
-	value    func(*T) (envelope.Datum, error)
+	write    writer[T]
 	constant envelope.Datum
 
 	// present is set for a field that is null unless it returns true.
@@ -17,6 +17,10 @@ type node[T any] struct {
 	// the leaf's bytes are used again.
 	stamp func(*T) stamp
 }
+
+// writer appends a leaf's datum with the given encoder. It does not return the datum, since handing one from call
+// to call costs more than making it.
+type writer[T any] func(dst []byte, in *T, encode envelope.Encoder) ([]byte, error)
 
 type stamp struct{ a, b uint64 }
 
@@ -30,22 +34,31 @@ func constant[T any](name, text string) node[T] {
 }
 
 func leaf[T any](name string, schema envelope.Schema, value func(*T) envelope.Datum) node[T] {
-	return node[T]{name: name, schema: schema, value: func(in *T) (envelope.Datum, error) { return value(in), nil }}
+	return node[T]{name: name, schema: schema, write: func(dst []byte, in *T, encode envelope.Encoder) ([]byte, error) {
+		return encode(dst, value(in)), nil
+	}}
 }
 
 // number returns an int64 leaf. The numbers of the envelope are clocks and positions, which often repeat.
 func number[T any](name string, value func(*T) int64) node[T] {
-	n := leaf(name, envelope.Schema{Type: envelope.Int64}, func(in *T) envelope.Datum { return envelope.Datum{Int: value(in)} })
-	n.stamp = func(in *T) stamp { return stamp{a: uint64(value(in))} }
-	return n
+	return node[T]{
+		name: name, schema: envelope.Schema{Type: envelope.Int64},
+		write: func(dst []byte, in *T, encode envelope.Encoder) ([]byte, error) {
+			return encode(dst, envelope.Datum{Int: value(in)}), nil
+		},
+		stamp: func(in *T) stamp { return stamp{a: uint64(value(in))} },
+	}
 }
 
 func text[T any](name string, appendText func([]byte, *T) []byte) node[T] {
 	var room []byte
-	return leaf(name, envelope.Schema{Type: envelope.String}, func(in *T) envelope.Datum {
-		room = appendText(room[:0], in)
-		return envelope.Datum{Bytes: room}
-	})
+	return node[T]{
+		name: name, schema: envelope.Schema{Type: envelope.String},
+		write: func(dst []byte, in *T, encode envelope.Encoder) ([]byte, error) {
+			room = appendText(room[:0], in)
+			return encode(dst, envelope.Datum{Bytes: room}), nil
+		},
+	}
 }
 
 func (n node[T]) optional() node[T] {
@@ -63,7 +76,7 @@ func (n node[T]) stamped(by func(*T) stamp) node[T] {
 	return n
 }
 
-func (n node[T]) isGroup() bool { return n.schema.Type == envelope.Struct && n.value == nil }
+func (n node[T]) isGroup() bool { return n.schema.Type == envelope.Struct && n.write == nil }
 
 // fullSchema returns the node's schema with those of its fields.
 func (n node[T]) fullSchema() *envelope.Schema {
@@ -80,8 +93,10 @@ func lift[T, Part any](n node[Part], part func(*T) *Part) node[T] {
 	for _, field := range n.fields {
 		lifted.fields = append(lifted.fields, lift(field, part))
 	}
-	if n.value != nil {
-		lifted.value = func(in *T) (envelope.Datum, error) { return n.value(part(in)) }
+	if n.write != nil {
+		lifted.write = func(dst []byte, in *T, encode envelope.Encoder) ([]byte, error) {
+			return n.write(dst, part(in), encode)
+		}
 	}
 	if n.present != nil {
 		lifted.present = func(in *T) bool { return n.present(part(in)) }
