@@ -3,7 +3,6 @@ package offsets
 import (
 	"encoding/json"
 	"fmt"
-	"strings"
 	"time"
 )
 
@@ -48,11 +47,8 @@ type connectValue struct {
 
 // ConnectKey returns the key under which Connect stores a Debezium connector's offset.
 func ConnectKey(connector, prefix string) []byte {
-	var key strings.Builder
-	encoder := json.NewEncoder(&key)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode([]any{connector, map[string]string{"server": prefix}}) // Strings always encode.
-	return []byte(strings.TrimSpace(key.String()))
+	key, _ := compact([]any{connector, map[string]string{"server": prefix}}) // Strings always encode.
+	return key
 }
 
 // ConnectValue returns an offset from which Debezium resumes exactly after the transactions that commit before lsn.

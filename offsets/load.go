@@ -20,7 +20,7 @@ func Load(ctx context.Context, cfg *config.Source, log *slog.Logger) (*State, in
 	// Most records are offsets that a later one replaces, and need not be parsed.
 	latest := map[string]*kgo.Record{}
 	topic := Topic(cfg.Topics.Prefix)
-	ends, err := kafka.ReadToEnd(ctx, cfg.Kafka, log, topic, []int32{0}, func(record *kgo.Record) error {
+	ends, err := kafka.ReadToEnd(ctx, cfg.Consumer, log, topic, []int32{0}, func(record *kgo.Record) error {
 		latest[string(record.Key)] = record
 		return nil
 	})
@@ -44,7 +44,7 @@ func LoadConnect(ctx context.Context, cfg *config.Source, log *slog.Logger) (*Co
 	key := ConnectKey(cfg.Name, cfg.Topics.Prefix)
 	for _, topic := range cfg.Topics.ConnectOffsets {
 		var value []byte
-		_, err := kafka.ReadToEnd(ctx, cfg.Kafka, log, topic, nil, func(record *kgo.Record) error {
+		_, err := kafka.ReadToEnd(ctx, cfg.Consumer, log, topic, nil, func(record *kgo.Record) error {
 			if bytes.Equal(record.Key, key) {
 				value = record.Value
 			}

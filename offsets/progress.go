@@ -15,8 +15,8 @@ type Table struct {
 	OID uint32 `json:"oid,omitempty"`
 	// Shape is a fingerprint of the description that the control topic last got.
 	Shape string `json:"shape,omitempty"`
-	// Snapshot is set while an initial or blocking snapshot of the table is unfinished.
-	Snapshot *Snapshot `json:"snapshot,omitempty"`
+	// Snapshots are the initial and blocking snapshots that are unfinished, oldest first.
+	Snapshots []*Snapshot `json:"snapshots,omitempty"`
 	// Backfills are the incremental snapshots that are running or waiting, oldest first.
 	Backfills []*Backfill `json:"backfills,omitempty"`
 }
@@ -24,10 +24,24 @@ type Table struct {
 // String returns schema.table, unquoted.
 func (t *Table) String() string { return t.Schema + "." + t.Name }
 
+// Readings returns what is common to each of the table's unfinished snapshots and backfills.
+func (t *Table) Readings() []*Reading {
+	var readings []*Reading
+	for _, snapshot := range t.Snapshots {
+		readings = append(readings, &snapshot.Reading)
+	}
+	for _, backfill := range t.Backfills {
+		readings = append(readings, &backfill.Reading)
+	}
+	return readings
+}
+
 // Reading is what both kinds of snapshot remember.
 type Reading struct {
 	// Signal is the id of the signal that asked for it, if one did.
 	Signal string `json:"signal,omitempty"`
+	// Marred is set once another table of the same signal has failed.
+	Marred bool `json:"marred,omitempty"`
 	// Floor is set if the topic may hold rows that the table no longer does, so that a floor is due at the end.
 	Floor bool `json:"floor,omitempty"`
 	// Since is the version of the first rows, once there are any.

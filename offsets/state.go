@@ -1,10 +1,12 @@
 package offsets
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 )
@@ -12,8 +14,12 @@ import (
 // Format is the version of the records that this package writes, and the highest that it reads.
 const Format = 1
 
-// keptOutcomes is how many outcomes stay after they have been stored once.
-const keptOutcomes = 32
+const (
+	// keptOutcomes is how many outcomes stay after they have been stored once.
+	keptOutcomes = 32
+	// maxOutcomes keeps their record within the size that Kafka allows by default.
+	maxOutcomes = 512
+)
 
 // Topic names the compacted topic, with one partition, that holds the states of the connectors with this topic.prefix.
 func Topic(prefix string) string { return "__walpost-offsets." + prefix }
@@ -71,6 +77,9 @@ func (s *State) Tables() []*Table {
 	return tables
 }
 
+// All yields the tables in no order.
+func (s *State) All() iter.Seq[*Table] { return maps.Values(s.tables) }
+
 // Table returns a table's entry, adding an empty one if there is none.
 func (s *State) Table(schema, name string) *Table {
 	table := s.tables[tableName{schema, name}]
@@ -87,6 +96,26 @@ func (s *State) Touch(table *Table) { s.changed[tableName{table.Schema, table.Na
 // TouchSignals notes that Signals has changed.
 func (s *State) TouchSignals() { s.signalsChanged = true }
 
+// Conclude records an outcome. A failure mars what is left of the same signal. It reports whether anything is left.
+func (s *State) Conclude(outcome Outcome) bool {
+	outcome.Table, outcome.Failure = fmt.Sprintf("%.200s", outcome.Table), fmt.Sprintf("%.500s", outcome.Failure)
+	kept := s.Signals.Outcomes[max(0, len(s.Signals.Outcomes)+1-maxOutcomes):]
+	s.Signals.Outcomes, s.signalsChanged = append(kept, outcome), true
+	left := false
+	for _, table := range s.tables {
+		for _, reading := range table.Readings() {
+			if reading.Signal != outcome.Signal {
+				continue
+			}
+			if left = true; outcome.Failure != "" && !reading.Marred {
+				reading.Marred = true
+				s.Touch(table)
+			}
+		}
+	}
+	return left
+}
+
 // Touched reports whether there is more to store than the offset.
 func (s *State) Touched() bool { return s.signalsChanged || len(s.changed) > 0 }
 
@@ -99,14 +128,14 @@ func (s *State) Store(put func(key, value []byte)) error {
 		var valueText []byte
 		if err == nil && value != nil {
 			value.Format = Format
-			valueText, err = json.Marshal(value)
+			valueText, err = compact(value)
 		}
 		errs = append(errs, err)
 		put(keyText, valueText)
 	}
 	for name := range s.changed {
 		key := recordKey{Kind: kindTable, Schema: name.schema, Table: name.name}
-		if t := s.tables[name]; t.OID == 0 && t.Shape == "" && t.Snapshot == nil && len(t.Backfills) == 0 {
+		if t := s.tables[name]; t.OID == 0 && t.Shape == "" && len(t.Readings()) == 0 {
 			store(key, nil)
 		} else {
 			store(key, &recordValue{Table: t})
@@ -120,6 +149,15 @@ func (s *State) Store(put func(key, value []byte)) error {
 	clear(s.changed)
 	s.signalsChanged = false
 	return errors.Join(errs...)
+}
+
+// compact is JSON as Java writes it, in which < and > stand for themselves.
+func compact(value any) ([]byte, error) {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(value)
+	return bytes.TrimSpace(text.Bytes()), err
 }
 
 // Apply takes in the next committed record of the topic, and reports whether that completes one of this
@@ -165,8 +203,8 @@ func (v *recordValue) check(key recordKey) error {
 		return errors.New("it has no offset with a known status")
 	case key.Kind == kindTable && (v.Table == nil || v.Table.Schema != key.Schema || v.Table.Name != key.Table):
 		return errors.New("it does not describe the table in its key")
-	case key.Kind == kindTable && slices.Contains(v.Table.Backfills, nil):
-		return errors.New("it has an empty backfill")
+	case key.Kind == kindTable && (slices.Contains(v.Table.Snapshots, nil) || slices.Contains(v.Table.Backfills, nil)):
+		return errors.New("it has an empty snapshot")
 	}
 	return nil
 }

@@ -11,8 +11,11 @@ import (
 	"strings"
 )
 
-// MaxSize is the most bytes that a signal's data may have.
-const MaxSize = 64 << 10
+// The most bytes that a signal's id and data may have.
+const (
+	maxID   = 256
+	maxData = 64 << 10
+)
 
 // Type says what a signal asks for.
 type Type string
@@ -66,6 +69,10 @@ var bom = []byte("\uFEFF")
 // Parse reads a row of the signal table. Beside an error it still returns the id.
 func Parse(id, kind string, text []byte) (Signal, error) {
 	s := Signal{ID: id, Type: Type(strings.ToLower(strings.TrimSpace(kind)))}
+	if len(id) > maxID {
+		s.ID = id[:maxID]
+		return s, fmt.Errorf("its id has %d bytes, and may have %d", len(id), maxID)
+	}
 	switch s.Type {
 	case WindowOpen, WindowClose, PauseSnapshot, ResumeSnapshot:
 		return s, nil
@@ -74,8 +81,8 @@ func Parse(id, kind string, text []byte) (Signal, error) {
 		return s, fmt.Errorf("%.64q is not a type of signal; those are %s, %s, %s, %s and %s",
 			kind, ExecuteSnapshot, StopSnapshot, PauseSnapshot, ResumeSnapshot, Log)
 	}
-	if len(text) > MaxSize {
-		return s, fmt.Errorf("its data has %d bytes, and may have %d", len(text), MaxSize)
+	if len(text) > maxData {
+		return s, fmt.Errorf("its data has %d bytes, and may have %d", len(text), maxData)
 	}
 	var d data
 	if text = bytes.TrimSpace(bytes.TrimPrefix(text, bom)); len(text) > 0 {
@@ -113,8 +120,8 @@ type record struct {
 
 // ParseRecord reads the value of a record on the Kafka signal topic.
 func ParseRecord(value []byte) (Signal, error) {
-	if len(value) > 2*MaxSize {
-		return Signal{}, fmt.Errorf("it has %d bytes, and may have %d", len(value), 2*MaxSize)
+	if len(value) > 2*maxData {
+		return Signal{}, fmt.Errorf("it has %d bytes, and may have %d", len(value), 2*maxData)
 	}
 	var r record
 	if err := json.Unmarshal(bytes.TrimPrefix(value, bom), &r); err != nil {

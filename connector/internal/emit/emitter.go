@@ -30,11 +30,14 @@ type Emitter struct {
 	topics  *publish.Topics
 	state   *offsets.State
 	batch   *publish.Batch
+	ship    func(context.Context) error
 	control *publish.Topic
 
 	// context holds Debezium's context headers, which all records of rows share.
 	context []kgo.RecordHeader
 	skipped [256]bool // by operation
+	// warned holds the tables for which a truncate without an event has been logged.
+	warned map[string]bool
 
 	transaction   transaction
 	heartbeats    fixed[plan.Heartbeat]
@@ -44,8 +47,11 @@ type Emitter struct {
 }
 
 // New returns an emitter that adds to batch, and keeps in state what it has told the control topic.
-func New(ctx context.Context, cfg *config.Source, log *slog.Logger, topics *publish.Topics, state *offsets.State, batch *publish.Batch) (*Emitter, error) {
-	e := &Emitter{cfg: cfg, log: log, topics: topics, state: state, batch: batch}
+// Ship sends the batch on its way together with the state, and leaves it empty.
+func New(ctx context.Context, cfg *config.Source, log *slog.Logger, topics *publish.Topics, state *offsets.State,
+	batch *publish.Batch, ship func(context.Context) error,
+) (*Emitter, error) {
+	e := &Emitter{cfg: cfg, log: log, topics: topics, state: state, batch: batch, ship: ship, warned: map[string]bool{}}
 	var err error
 	if e.plans, err = plan.NewCompiler(cfg, log); err != nil {
 		return nil, err
@@ -81,6 +87,17 @@ func New(ctx context.Context, cfg *config.Source, log *slog.Logger, topics *publ
 	return e, nil
 }
 
+// Full reports whether the batch should be shipped before more is added.
+func (e *Emitter) Full() bool { return e.batch.Full() }
+
+// Ship sends the batch on its way, waiting for the one before it. The state must cover just what has been added.
+func (e *Emitter) Ship(ctx context.Context) error { return e.ship(ctx) }
+
+// Log writes a line once what has been added so far is committed.
+func (e *Emitter) Log(level slog.Level, message string, attributes ...any) {
+	e.batch.OnCommit(func() { e.log.Log(context.Background(), level, message, attributes...) })
+}
+
 // Table is a table in one shape, with its plan and its topic.
 type Table struct {
 	*catalog.Table
@@ -91,7 +108,6 @@ type Table struct {
 	name   string
 	stored *offsets.Table
 	shape  string // a fingerprint of plan.Shape
-	warned bool   // of a truncate that its topic cannot take
 }
 
 // Table compiles a table's plan, and makes sure of its topic.
@@ -136,6 +152,13 @@ func (e *Emitter) Announce(t *Table, version envelope.Version) error {
 	t.stored.Shape = t.shape
 	e.state.Touch(t.stored)
 	return nil
+}
+
+func (e *Emitter) announceFresh(t *Table, version envelope.Version) error {
+	if e.transaction.replay {
+		return nil
+	}
+	return e.Announce(t, version)
 }
 
 // Floor tells consumers that the table's rows below version are gone.

@@ -3,6 +3,7 @@ package emit
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"time"
@@ -58,7 +59,9 @@ func (e *Emitter) Heartbeat(ctx context.Context) error {
 }
 
 // Notifies reports whether notifications go anywhere.
-func (e *Emitter) Notifies() bool { return e.cfg.Topics.Notification != "" || e.cfg.Signals.LogNotifications }
+func (e *Emitter) Notifies() bool {
+	return e.cfg.Topics.Notification != "" || e.cfg.Signals.LogNotifications
+}
 
 // Notify sends one of Debezium's notifications to the channels that are enabled. Details are keys and values in turn.
 func (e *Emitter) Notify(ctx context.Context, aggregate, id, kind string, details ...string) error {
@@ -74,7 +77,7 @@ func (e *Emitter) Notify(ctx context.Context, aggregate, id, kind string, detail
 		for _, key := range slices.Sorted(maps.Keys(data)) {
 			attributes = append(attributes, key, data[key])
 		}
-		e.batch.OnCommit(func() { e.log.Info("notification", attributes...) })
+		e.Log(slog.LevelInfo, "notification", attributes...)
 	}
 	if e.cfg.Topics.Notification == "" {
 		return nil

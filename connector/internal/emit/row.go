@@ -21,10 +21,8 @@ import (
 //
 // An error that is [plan.ErrStale] asks for another try with a new [Table].
 func (e *Emitter) Row(t *Table, event *plan.Event, reselected []int) (bool, error) {
-	if !e.transaction.replay {
-		if err := e.Announce(t, event.Version); err != nil {
-			return false, err
-		}
+	if err := e.announceFresh(t, event.Version); err != nil {
+		return false, err
 	}
 	mark, counted := e.batch.Mark(), e.transaction.total
 	whole, err := e.row(t, event, reselected)
@@ -33,8 +31,8 @@ func (e *Emitter) Row(t *Table, event *plan.Event, reselected []int) (bool, erro
 	}
 	e.batch.Rewind(mark)
 	e.transaction.uncount(t.name, counted)
-	if _, unencodable := errors.AsType[encodingError](err); unencodable && e.cfg.Events.SkipFailed && !errors.Is(err, plan.ErrStale) {
-		e.log.Warn("dropped a change, as event.processing.failure.handling.mode allows", "error", err)
+	if _, unfit := errors.AsType[unfitError](err); unfit && e.cfg.Events.SkipFailed && !errors.Is(err, plan.ErrStale) {
+		e.log.Warn("dropped a change, as event.processing.failure.handling.mode or errors.tolerance allows", "error", err)
 		return false, nil
 	}
 	return false, err
@@ -103,9 +101,6 @@ func (t *Table) Lacks(row tuple.Row) []int {
 	return columns
 }
 
-// Skips reports whether skipped.operations drops events of this kind.
-func (e *Emitter) Skips(op envelope.Op) bool { return e.skipped[op] }
-
 // keyChange deletes the row under its old key and creates it under the new.
 func (e *Emitter) keyChange(t *Table, event *plan.Event, reselected []int) (bool, error) {
 	oldKey, oldErr := t.plan.AppendKeyHeader(nil, event.Before)
@@ -152,29 +147,6 @@ func (e *Emitter) delete(t *Table, event *plan.Event, first []kgo.RecordHeader) 
 	return nil
 }
 
-// Truncate adds a table's floor, and unless it is skipped the event for its truncation.
-func (e *Emitter) Truncate(t *Table, event *plan.Event) error {
-	if !e.transaction.replay {
-		if err := e.Announce(t, event.Version); err != nil {
-			return err
-		}
-		e.Floor(t, event.Version, envelope.FloorTruncate)
-	}
-	if t.Topic.Compacted || e.skipped[envelope.OpTruncate] {
-		if !t.warned && !e.transaction.replay {
-			t.warned = true
-			e.log.Warn("a table was truncated, and its topic gets no event for that: walpost's sink learns of it, but other consumers keep the old rows",
-				"table", t.name, "compacted", t.Topic.Compacted, "skipped.operations", e.skipped[envelope.OpTruncate])
-		}
-		return nil
-	}
-	if !e.admit(t.name, event) {
-		return nil
-	}
-	_, err := e.add(t, event, nil, e.context)
-	return err
-}
-
 // add appends one record, with the key of row if there is one, and returns that key.
 func (e *Emitter) add(t *Table, event *plan.Event, row tuple.Row, headers []kgo.RecordHeader) ([]byte, error) {
 	var key []byte
@@ -190,7 +162,7 @@ func (e *Emitter) add(t *Table, event *plan.Event, row tuple.Row, headers []kgo.
 		return nil, t.unencodable(row, err)
 	}
 	if size := publish.Size(key, value, headers); size > t.Topic.Limit {
-		return nil, tooLarge("the record for "+t.describe(row), size, t.Topic)
+		return nil, unfitError{tooLarge("the record for "+t.describe(row), size, t.Topic)}
 	}
 	e.batch.Add(t.Topic.Name, key, e.batch.Keep(value), headers, event.Now)
 	return key, nil
@@ -224,13 +196,13 @@ func (t *Table) describe(row tuple.Row) string {
 	return "key (" + strings.Join(parts, ", ") + ") of table " + t.name
 }
 
-// encodingError is a row that its plan cannot encode.
-type encodingError struct{ error }
+// unfitError is a row that its plan cannot encode, or its topic cannot take.
+type unfitError struct{ error }
 
-func (e encodingError) Unwrap() error { return e.error }
+func (e unfitError) Unwrap() error { return e.error }
 
 func (t *Table) unencodable(row tuple.Row, err error) error {
-	return encodingError{fmt.Errorf("cannot encode %s: %w", t.describe(row), err)}
+	return unfitError{fmt.Errorf("cannot encode %s: %w", t.describe(row), err)}
 }
 
 func tooLarge(what string, size int, topic *publish.Topic) error {

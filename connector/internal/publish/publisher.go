@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"reflect"
 	"sync/atomic"
 	"time"
 
@@ -65,7 +66,12 @@ func Connect(ctx context.Context, cfg *config.Source, log *slog.Logger) (*Publis
 	if err != nil {
 		return nil, err
 	}
-	p.Topics.client = p.client
+	if p.Topics.client = p.client; !reflect.DeepEqual(cfg.Admin, cfg.Kafka) {
+		if p.Topics.client, err = kafka.Connect(ctx, cfg.Admin, log); err != nil {
+			p.client.Close()
+			return nil, err
+		}
+	}
 	p.idle <- struct{}{}
 	return p, nil
 }
@@ -86,7 +92,11 @@ func partitioner(cfg *config.Source) kgo.Partitioner {
 }
 
 // Close leaves an open transaction to the next producer's fence, or to its timeout.
-func (p *Publisher) Close() { p.client.Close() }
+func (p *Publisher) Close() {
+	if p.client.Close(); p.Topics.client != p.client {
+		p.Topics.client.Close()
+	}
+}
 
 // Fence ends the open transaction of any earlier producer of this connector, and bars that producer for good.
 func (p *Publisher) Fence(ctx context.Context) error {

@@ -97,6 +97,11 @@ func (t *Topics) Offsets(ctx context.Context) (*Topic, error) {
 	return t.own(ctx, offsets.Topic(t.cfg.Topics.Prefix), map[string]string{"segment.bytes": strconv.Itoa(16 << 20)})
 }
 
+// Existing returns a topic that is not ours to create.
+func (t *Topics) Existing(ctx context.Context, name string) (*Topic, error) {
+	return t.ensure(ctx, name, nil)
+}
+
 func (t *Topics) own(ctx context.Context, name string, configs map[string]string) (*Topic, error) {
 	topic, err := t.ensure(ctx, name, func(wish *config.TopicCreation) {
 		wish.Partitions, wish.Configs = 1, merged(configs, map[string]string{"cleanup.policy": "compact"})
@@ -127,7 +132,7 @@ func (t *Topics) ensure(ctx context.Context, name string, adjust func(*config.To
 	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
 	defer cancel()
 	topic, err := t.describe(ctx, name)
-	if errors.Is(err, kerr.UnknownTopicOrPartition) {
+	if errors.Is(err, kerr.UnknownTopicOrPartition) && adjust != nil {
 		topic, err = t.create(ctx, name, adjust)
 	}
 	if errors.Is(err, kerr.TopicAuthorizationFailed) {
@@ -153,7 +158,7 @@ func (t *Topics) create(ctx context.Context, name string, adjust func(*config.To
 	}
 	response, err := kadm.NewClient(t.client).CreateTopic(ctx, wish.Partitions, wish.ReplicationFactor, configs, name)
 	if err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
-		return nil, fmt.Errorf("creating it, as topic.creation.* says: %w", errors.Join(err, brokerSays(response.ErrMessage)))
+		return nil, fmt.Errorf("creating it, as topic.creation.* says: %w %s", err, response.ErrMessage)
 	}
 	created := err == nil
 	if created {
@@ -206,13 +211,6 @@ func (t *Topics) batchLimit(name string) int32 {
 		return int32(max(topic.Limit, lowest))
 	}
 	return defaultLimit
-}
-
-func brokerSays(message string) error {
-	if message == "" {
-		return nil
-	}
-	return errors.New(message)
 }
 
 func merged(base, over map[string]string) map[string]string {

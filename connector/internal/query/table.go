@@ -4,6 +4,7 @@ package query
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -76,6 +77,23 @@ func (t *Table) Has(c catalog.Column) bool { return t.columns[c.Name].typeOID ==
 // Lock is a statement that keeps the table from being altered until the transaction ends. Unlike LOCK TABLE,
 // it is content with a grant on some of the columns.
 func (t *Table) Lock() string { return "SELECT FROM " + t.From + " LIMIT 0" }
+
+// Estimate returns the planner's guess at how many rows a SELECT returns.
+func Estimate(ctx context.Context, conn *pgx.Conn, sql string) (int64, error) {
+	result := conn.PgConn().ExecParams(ctx, "EXPLAIN (FORMAT JSON) "+sql, nil, nil, nil, nil).Read()
+	if result.Err != nil {
+		return 0, result.Err
+	}
+	var plans []struct {
+		Plan struct {
+			Rows float64 `json:"Plan Rows"`
+		}
+	}
+	if len(result.Rows) != 1 || json.Unmarshal(result.Rows[0][0], &plans) != nil || len(plans) == 0 {
+		return 0, nil // It is only for a progress bar.
+	}
+	return int64(plans[0].Plan.Rows), nil
+}
 
 // Columns is a select list with an entry for each column of a table. What is neither published, part of a key
 // nor among also is not read, and is NULL. So is what offered denies, if that is not nil.

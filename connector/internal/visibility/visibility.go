@@ -29,17 +29,17 @@ func Parse(text string) (Snapshot, error) {
 	if len(parts) != 3 {
 		return s, fmt.Errorf("%.64q is not a pg_snapshot", text)
 	}
-	xids := parts[1:2]
+	xids := parts[:2:2]
 	if parts[2] != "" {
-		xids = append([]string{parts[1]}, strings.Split(parts[2], ",")...)
+		xids = append(xids, strings.Split(parts[2], ",")...)
 	}
 	for i, digits := range xids {
 		xid, err := strconv.ParseUint(digits, 10, 64)
 		if err != nil {
 			return s, fmt.Errorf("%.64q is not a pg_snapshot", text)
 		}
-		if i == 0 {
-			s.xmax = xid
+		if i < 2 {
+			s.xmax = max(s.xmax, xid) // A slot's snapshot may have its xmin above its xmax.
 		} else {
 			s.running = append(s.running, xid)
 		}
@@ -56,6 +56,9 @@ func Current(ctx context.Context, conn *pgx.Conn) (Snapshot, error) {
 	}
 	return Parse(text)
 }
+
+// Next is the lowest transaction id above all that are visible.
+func (s Snapshot) Next() uint64 { return s.xmax }
 
 // Sees reports whether a committed transaction is visible. The stream gives only the low 32 bits of its id,
 // and PostgreSQL keeps every id that is still in use within 2³¹ of the latest.

@@ -1,0 +1,74 @@
+// Package connector publishes the changes of a PostgreSQL database to Kafka, exactly once and in Debezium's format.
+package connector
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/walpost/walpost/connector/internal/fault"
+	"github.com/walpost/walpost/connector/internal/session"
+	"github.com/walpost/walpost/connector/internal/wal"
+	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/internal/registry"
+	"github.com/walpost/walpost/internal/retry"
+	"github.com/walpost/walpost/offsets"
+)
+
+// Run is the connector. It waits as a standby while another copy runs, and once it has reached its servers it
+// reconnects to them by itself. It returns nil when ctx ends, or under snapshot.mode=initial_only when it is done.
+func Run(ctx context.Context, cfg *config.Source, log *slog.Logger) error {
+	if err := pingRegistries(ctx, cfg, log); err != nil {
+		return err
+	}
+	var memory session.Memory
+	policy := retry.Policy{Transient: fault.Transient, Max: cfg.Retry.Max, MaxWait: cfg.Retry.MaxWait}
+	err := policy.Run(ctx, log, func(ctx context.Context, up func()) error { return session.Run(ctx, cfg, log, &memory, up) })
+	if err == nil && cfg.Slot.DropOnStop && memory.Led() {
+		return dropSlot(ctx, cfg, log)
+	}
+	return err
+}
+
+func pingRegistries(ctx context.Context, cfg *config.Source, log *slog.Logger) error {
+	for _, converter := range []config.Converter{cfg.Key, cfg.Value} {
+		if converter.Format != config.Avro {
+			continue
+		}
+		client, err := registry.New(converter.Registry, log)
+		if err == nil {
+			err = client.Ping(ctx)
+		}
+		if err != nil && ctx.Err() == nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// dropSlot is slot.drop.on.stop. The position goes with the slot, since it means nothing without.
+func dropSlot(ctx context.Context, cfg *config.Source, log *slog.Logger) error {
+	const limit = 20 * time.Second
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
+	defer cancel()
+	err := session.Reset(ctx, cfg, log, true)
+	if errors.Is(err, wal.ErrInUse) {
+		log.Info("keeping the slot, which a standby has taken over", "slot", cfg.Slot.Name)
+		return nil
+	} else if err == nil {
+		log.Info("dropped the slot, as slot.drop.on.stop asks", "slot", cfg.Slot.Name)
+	}
+	return err
+}
+
+// Release hands a stopped connector's position to Kafka Connect, so that Debezium goes on from it. It first publishes
+// the rest of any transaction or snapshot that is half sent, and returns the position that it reached.
+func Release(ctx context.Context, cfg *config.Source, log *slog.Logger) (offsets.LSN, error) {
+	return session.Release(ctx, cfg, log)
+}
+
+// Reset discards a stopped connector's position, so that its next start is like a first. The slot stays.
+func Reset(ctx context.Context, cfg *config.Source, log *slog.Logger) error {
+	return session.Reset(ctx, cfg, log, false)
+}

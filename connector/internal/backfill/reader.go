@@ -1,0 +1,256 @@
+package backfill
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/walpost/walpost/connector/internal/catalog"
+	"github.com/walpost/walpost/connector/internal/query"
+	"github.com/walpost/walpost/connector/internal/tuple"
+	"github.com/walpost/walpost/connector/internal/visibility"
+	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/internal/postgres"
+	"github.com/walpost/walpost/offsets"
+)
+
+// chunkBytes ends a chunk of wide rows before it has as many as the settings allow.
+const chunkBytes = 4 << 20
+
+// request asks for the next chunk of a backfill.
+type request struct {
+	ctx       context.Context
+	notBefore time.Time
+	table     offsets.Table // only its name and OID
+	backfill  offsets.Backfill
+	// afresh asks for the table to be described again.
+	afresh bool
+}
+
+// chunk is rows in key order, and what was true when they were read.
+type chunk struct {
+	layout *layout
+	rows   []tuple.Row
+	// within is the range that was read from. It is another than was asked for if the table's key has changed.
+	within offsets.Range
+	last   bool
+	// total is an estimate of the table's rows, in a first chunk.
+	total int64
+
+	snapshot visibility.Snapshot
+	// restart is the slot's restart_lsn, and closesAt lies beyond the commit of all that the read saw.
+	restart, closesAt offsets.LSN
+}
+
+// reader reads chunks on a session of its own.
+type reader struct {
+	cfg     *config.Source
+	db      config.Database
+	log     *slog.Logger
+	catalog *catalog.Catalog
+
+	conn   *pgx.Conn
+	layout *layout
+	marks  watermarks
+	limit  int
+}
+
+func (r *reader) close() {
+	if r.conn != nil {
+		postgres.Close(r.conn)
+		r.conn = nil
+	}
+}
+
+func (r *reader) read(req request) (*chunk, error) {
+	ctx := req.ctx
+	select {
+	case <-time.After(time.Until(req.notBefore)):
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if r.conn == nil || r.conn.IsClosed() {
+		var err error
+		if r.conn, err = postgres.Connect(ctx, r.db, "backfill"); err != nil {
+			return nil, err
+		}
+	}
+	if req.afresh {
+		r.layout, r.limit = nil, r.largest()
+	}
+	if req.backfill.Floor && req.backfill.Left.Through == nil {
+		if err := awaitWriters(ctx, r.conn, r.log, &req.table); err != nil {
+			return nil, err
+		}
+	}
+	if err := r.marks.open(ctx, r.conn, &req); err != nil {
+		return nil, err
+	}
+	c, err := r.transact(ctx, &req)
+	for attempt := 0; errors.Is(err, errAltered) && attempt < 3; attempt++ {
+		r.layout = nil
+		c, err = r.transact(ctx, &req)
+	}
+	closesAt, closeErr := r.marks.close(ctx, r.conn, &req)
+	if err != nil {
+		return nil, query.Explain(err, req.table.Schema, req.table.Name)
+	}
+	c.closesAt = closesAt
+	return c, closeErr
+}
+
+func (r *reader) largest() int {
+	if rate := r.cfg.Signals.RowsPerSecond; rate > 0 {
+		return min(r.cfg.Signals.ChunkSize, rate)
+	}
+	return r.cfg.Signals.ChunkSize
+}
+
+// transact reads a chunk in a transaction that cannot write, and is rolled back with whatever a filter may have set.
+//
+// Each statement has its own snapshot, taken after the table's lock. An earlier one sees no more than a later one,
+// so the snapshot that is returned vouches for the rows.
+func (r *reader) transact(ctx context.Context, req *request) (*chunk, error) {
+	defer func() { _ = r.conn.PgConn().Exec(ctx, "ROLLBACK").Close() }() // If it fails the session is closed.
+	if err := r.conn.PgConn().Exec(ctx, "BEGIN READ ONLY").Close(); err != nil {
+		return nil, err
+	}
+	var err error
+	if r.layout == nil {
+		if r.layout, err = r.describe(ctx, req); err != nil {
+			return nil, err
+		}
+	}
+	l := r.layout
+	c := &chunk{layout: l, within: req.backfill.Left}
+	if err := r.observe(ctx, c); err != nil {
+		return nil, err
+	}
+	if req.backfill.Key != l.key.String() || c.within.Through == nil {
+		if err := r.survey(ctx, c); err != nil || c.last {
+			return c, err
+		}
+	}
+	return c, r.fetch(ctx, c)
+}
+
+// observe locks the table, makes sure that it is as it was described, and notes what is visible.
+func (r *reader) observe(ctx context.Context, c *chunk) error {
+	l := c.layout
+	results, err := r.conn.PgConn().Exec(ctx, fmt.Sprintf(`%s;
+		SELECT pg_current_snapshot(), (%s), coalesce((SELECT restart_lsn FROM pg_replication_slots WHERE slot_name = %s), '0/0'); %s`,
+		l.sql.Lock(), l.fingerprintSQL(), postgres.Literal(r.cfg.Slot.Name), query.SearchPath(l.key, l.filtered))).ReadAll()
+	if postgres.Code(err) == "42P01" || (err == nil && string(results[1].Rows[0][1]) != l.fingerprint) {
+		return errAltered
+	} else if err != nil {
+		return err
+	}
+	row := results[1].Rows[0]
+	if c.snapshot, err = visibility.Parse(string(row[0])); err != nil {
+		return err
+	}
+	return c.restart.UnmarshalText(row[2])
+}
+
+// survey begins at the start, and fixes the end: rows beyond the greatest key will be streamed.
+func (r *reader) survey(ctx context.Context, c *chunk) error {
+	l := c.layout
+	greatest := r.conn.PgConn().ExecParams(ctx,
+		"SELECT "+l.key.List("")+" FROM "+l.sql.From+" ORDER BY "+l.key.List(" DESC")+" LIMIT 1", nil, nil, nil, nil).Read()
+	if greatest.Err != nil || len(greatest.Rows) == 0 {
+		c.within, c.last = offsets.Range{}, true
+		return greatest.Err
+	}
+	c.within = offsets.Range{Through: query.Bound(greatest.Rows[0])}
+	var err error
+	c.total, err = query.Estimate(ctx, r.conn, l.selection)
+	return err
+}
+
+// fetch asks for one row more than it keeps, which tells whether any follow.
+func (r *reader) fetch(ctx context.Context, c *chunk) error {
+	l := c.layout
+	result := r.conn.PgConn().ExecParams(ctx, fmt.Sprintf("SELECT * FROM (%s) AS chunk%s ORDER BY %s LIMIT %d",
+		l.selection, query.Where(l.key.Within(c.within)), l.key.List(""), r.limit+1), nil, nil, nil, nil)
+	var (
+		rows     arena
+		repeated bool
+	)
+	for c.last = true; c.last && !repeated && result.NextRow(); {
+		row := rows.keep(result.Values())
+		if n := len(c.rows); n > 0 && !l.unique {
+			repeated = !slices.ContainsFunc(l.key.Indexes, func(i int) bool { return !row[i].Equal(c.rows[n-1][i]) })
+		}
+		if c.last = len(c.rows) == 0 || (len(c.rows) < r.limit && rows.size < chunkBytes); c.last {
+			c.rows = append(c.rows, row)
+		}
+	}
+	if _, err := result.Close(); err != nil {
+		return err
+	}
+	if repeated {
+		return fmt.Errorf("two rows have the same %s, so it cannot be read in chunks; name a unique column as surrogate-key, or ask for a blocking snapshot", l.key.List(""))
+	}
+	// What does not fit is fetched in vain.
+	r.limit = min(r.largest(), max(1, len(c.rows))*2, max(1, len(c.rows)*chunkBytes/(rows.size+1)))
+	return nil
+}
+
+// arena keeps rows in a few large allocations.
+type arena struct {
+	cells tuple.Row
+	text  []byte
+	size  int
+}
+
+func (a *arena) keep(values [][]byte) tuple.Row {
+	const cellsAtOnce, textAtOnce = 2048, 64 << 10
+	if len(values) > cap(a.cells)-len(a.cells) {
+		a.cells = make(tuple.Row, 0, max(cellsAtOnce, len(values)))
+	}
+	start := len(a.cells)
+	a.cells = tuple.FromValues(a.cells, values)
+	row := slices.Clip(a.cells[start:])
+	for i, cell := range row {
+		if len(cell.Text) > cap(a.text)-len(a.text) {
+			a.text = make([]byte, 0, max(textAtOnce, len(cell.Text)))
+		}
+		a.text = append(a.text, cell.Text...)
+		row[i].Text = slices.Clip(a.text[len(a.text)-len(cell.Text):])
+	}
+	a.size += row.Size()
+	return row
+}
+
+// awaitWriters waits for the transactions that are writing to a table. If it has just been added to the publication,
+// what they wrote before that will not be streamed, and so must be there to be read.
+func awaitWriters(ctx context.Context, conn *pgx.Conn, log *slog.Logger, table *offsets.Table) error {
+	const sql = `
+		WITH locks AS MATERIALIZED (SELECT * FROM pg_locks)
+		SELECT coalesce(array_agg(transactionid::text), '{}') FROM locks
+		WHERE locktype = 'transactionid' AND granted AND ($2::text[] IS NULL OR transactionid::text = ANY ($2))
+		AND virtualtransaction IN (
+			SELECT virtualtransaction FROM locks
+			WHERE mode = 'RowExclusiveLock' AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+			AND (relation = $1 OR relation IN (SELECT relid FROM pg_partition_tree($1::oid::regclass))))`
+	const poll, patience = 200 * time.Millisecond, 10
+	var xids []string
+	for round := 0; ; round++ {
+		if err := conn.QueryRow(ctx, sql, table.OID, xids).Scan(&xids); err != nil || len(xids) == 0 {
+			return err
+		}
+		if round == patience {
+			log.Warn("a backfill waits for the transactions that were writing to its table when that was added", "table", table.String(), "xids", xids)
+		}
+		select {
+		case <-time.After(poll):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}

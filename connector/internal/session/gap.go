@@ -1,0 +1,102 @@
+package session
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/walpost/walpost/connector/internal/wal"
+	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/offsets"
+)
+
+// gap is a reason why the changes after the stored position cannot be streamed.
+type gap struct {
+	cause string
+	// cure is a way out that needs no snapshot, if there is one.
+	cure string
+}
+
+// canResume reports whether the stream can go on from the stored position with nothing missed. If it cannot,
+// that is an error, unless the settings say what to do.
+func (s *session) canResume(ctx context.Context, system wal.System, slot *wal.Slot, inheritance *inheritance) (bool, error) {
+	found, err := s.logGap(ctx, system)
+	if err != nil {
+		return false, err
+	}
+	if found == (gap{}) {
+		found = s.slotGap(slot, inheritance)
+	}
+	switch {
+	case found == (gap{}):
+		return true, nil
+	case s.cfg.Snapshot.Mode == config.SnapshotWhenNeeded && !s.releasing:
+		s.log.Warn("the stored position is gone; taking a new snapshot, as snapshot.mode=when_needed asks", "position", s.state.Position.String(), "cause", found.cause)
+		return false, nil
+	}
+	ways := "To start afresh with a snapshot, run `walpost offsets FILE reset`, or set snapshot.mode=when_needed"
+	if found.cure != "" {
+		ways = found.cure + ". " + ways
+	}
+	return false, fmt.Errorf("cannot go on from the stored position %s without a gap: %s. %s", s.state.Position, found.cause, ways)
+}
+
+// logGap checks that the server's log is the one that the position is in.
+func (s *session) logGap(ctx context.Context, system wal.System) (gap, error) {
+	o := &s.state.Offset
+	const moved = "If database.hostname leads to the wrong server, mend that"
+	switch {
+	case o.Slot != s.cfg.Slot.Name:
+		return gap{fmt.Sprintf("it is a position in slot %s, and slot.name is now %s", o.Slot, s.cfg.Slot.Name), "Change slot.name back"}, nil
+	case o.Database != s.cfg.Database.Name:
+		return gap{fmt.Sprintf("it is a position in database %s, and database.dbname is now %s", o.Database, s.cfg.Database.Name), "Change database.dbname back"}, nil
+	case o.SystemID != "" && o.SystemID != system.ID:
+		return gap{fmt.Sprintf("this is another cluster, with system id %s and not %s", system.ID, o.SystemID), moved}, nil
+	case o.Timeline != 0 && o.Timeline != system.Timeline:
+		fork, descends, err := s.replication.Fork(ctx, system, o.Timeline)
+		if err != nil {
+			return gap{}, err
+		} else if !descends {
+			return gap{fmt.Sprintf("the server is on timeline %d, which does not descend from timeline %d", system.Timeline, o.Timeline), moved}, nil
+		} else if offsets.Between(fork).Compare(o.Position) < 0 {
+			return gap{cause: fmt.Sprintf("the server's timeline %d forked from timeline %d at %s, so the topics may hold changes that it never had",
+				system.Timeline, o.Timeline, fork)}, nil
+		}
+	}
+	if offsets.Between(system.End).Compare(o.Position) < 0 {
+		return gap{fmt.Sprintf("the server's log ends at %s, so it was restored from a backup or is a standby that lags", system.End), moved}, nil
+	}
+	return gap{}, nil
+}
+
+// slotGap checks that the slot still holds all that follows the position. Where the user has chosen to trust a slot
+// that does not, it moves the position.
+func (s *session) slotGap(slot *wal.Slot, inheritance *inheritance) gap {
+	name, at := s.cfg.Slot.Name, s.state.Position.Commit
+	switch {
+	case slot == nil:
+		return gap{cause: fmt.Sprintf("slot %s does not exist; it was dropped, or did not survive a failover or an upgrade", name)}
+	case slot.Invalid():
+		return gap{cause: fmt.Sprintf("the server has invalidated slot %s (%s); see max_slot_wal_keep_size", name, cmp.Or(slot.Invalidation, slot.WALStatus))}
+	case slot.Confirmed <= at:
+		return gap{}
+	}
+	strategy, held := s.cfg.Slot.Mismatch, slot.Restart <= at
+	switch {
+	case inheritance != nil && !inheritance.Exact && held:
+		// Debezium's offset is the LSN of a change, which may lie before the point at which the slot was made.
+	case inheritance != nil && s.cfg.Slot.DriverFlush:
+		// Debezium's driver confirmed it while nothing was captured.
+	case strategy == config.TrustSlot || strategy == config.TrustGreaterLSN || (strategy == config.NoValidation && held):
+		s.log.Warn("the slot is ahead of the stored position; passing over what lies between, as offset.mismatch.strategy asks",
+			"position", s.state.Position.String(), "slot", slot.Confirmed)
+	default:
+		cause := fmt.Sprintf("slot %s is confirmed up to %s, so it was advanced, recreated or read by something else", name, slot.Confirmed)
+		if inheritance != nil {
+			cause += ", or Debezium let its driver confirm it while idle, as releases before 3.4 do"
+		}
+		return gap{cause, "If nothing that is captured changed in between, set offset.mismatch.strategy=trust_slot"}
+	}
+	s.state.Position = offsets.Between(slot.Confirmed)
+	return gap{}
+}

@@ -1,0 +1,138 @@
+package session
+
+import (
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/walpost/walpost/connector/internal/visibility"
+	"github.com/walpost/walpost/offsets"
+)
+
+const (
+	// idleAdvance is how often a position that moved without any record is stored, so that the slot can follow it.
+	idleAdvance = time.Second
+	// A batch goes as soon as the one before it is committed, unless the stream is more than behind the source.
+	// Then nobody gains from a small batch, and it may wait for up to linger to fill.
+	behind = 250 * time.Millisecond
+	linger = 100 * time.Millisecond
+
+	// keptUnseen is how many transactions may be stored as unseen before the server is asked about them,
+	// and maxUnseen how many may gather between two commits.
+	keptUnseen = 64
+	maxUnseen  = 8192
+)
+
+// loop returns nil when ctx ends, or when a session that is releasing has come to a place for that.
+func (s *session) loop(ctx context.Context, signals <-chan *kgo.Record) error {
+	tick := time.NewTicker(idleAdvance)
+	defer tick.Stop()
+	var heartbeat <-chan time.Time
+	if s.cfg.Heartbeat.Interval > 0 && !s.releasing {
+		heartbeat = time.Tick(s.cfg.Heartbeat.Interval)
+	}
+	lingered := time.NewTimer(linger)
+	defer lingered.Stop()
+
+	// The first commit stores the offset, and confirms it.
+	err := s.ship(ctx)
+	for overdue := false; err == nil; {
+		if err = s.attend(ctx); err != nil || (s.releasing && s.between() && !s.snapshotDue) {
+			break
+		}
+		var idle <-chan struct{}
+		if overdue || s.unshipped() {
+			if wait := linger - time.Since(s.shippedAt); s.transaction.Age > behind && wait > 0 {
+				lingered.Reset(wait)
+			} else {
+				idle = s.publisher.Idle()
+			}
+		}
+		select {
+		case block := <-s.stream.Blocks():
+			err = s.decode(ctx, block.Messages)
+			s.stream.Release(block)
+		case <-idle:
+			overdue, err = false, s.send(ctx)
+		case <-lingered.C:
+		case <-tick.C:
+			overdue = s.state.Position != s.shipped
+			err = s.forgetSeen(ctx, 0)
+		case <-heartbeat:
+			err = s.emitter.Heartbeat(ctx)
+		case result := <-s.backfills.Results():
+			err = s.backfills.Accept(ctx, result)
+		case <-s.watcher.changed:
+			err = s.follow(ctx)
+		case record := <-signals:
+			err = s.signalRecord(ctx, record)
+		case <-ctx.Done():
+			return nil
+		}
+	}
+	if ctx.Err() != nil {
+		return nil //nolint:nilerr // It failed because it was stopped.
+	}
+	return err
+}
+
+// between reports whether the published stream stands between two transactions.
+func (s *session) between() bool {
+	return !s.state.Position.InTransaction() && s.state.Inherited == nil
+}
+
+// attend does what is due beside the stream. Rows that were read from tables go out only between transactions.
+func (s *session) attend(ctx context.Context) error {
+	if s.between() {
+		if err := s.snapshotIfDue(ctx); err != nil {
+			return err
+		}
+		if err := s.backfills.Publish(ctx); err != nil {
+			return err
+		}
+	}
+	if !s.releasing {
+		s.backfills.Advance(ctx)
+	}
+	return nil
+}
+
+// unshipped reports whether there is more to commit than the position.
+func (s *session) unshipped() bool { return !s.batch.Empty() || s.state.Touched() }
+
+// ship hands the batch to the publisher, as soon as that has committed the one before.
+func (s *session) ship(ctx context.Context) error {
+	select {
+	case <-s.publisher.Idle():
+		return s.send(ctx)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// send adds the state to the batch, so that the two commit together. The publisher must have said that it is idle.
+func (s *session) send(ctx context.Context) error {
+	// If this fails the longer list is as true, and the batch should still go.
+	seenErr := s.forgetSeen(ctx, keptUnseen)
+	topic := offsets.Topic(s.cfg.Topics.Prefix)
+	s.now = time.Now()
+	if err := s.state.Store(func(key, value []byte) { s.batch.Add(topic, key, value, nil, s.now) }); err != nil {
+		return err
+	}
+	s.batch.Confirm, s.shipped, s.shippedAt = s.state.Position.Commit, s.state.Position, s.now
+	s.publisher.Send(&s.batch)
+	return seenErr
+}
+
+// forgetSeen drops the unseen transactions that have become visible, if there are more than keep.
+func (s *session) forgetSeen(ctx context.Context, keep int) error {
+	if len(s.state.Unseen) <= keep || s.conn.IsClosed() {
+		return nil
+	}
+	snapshot, err := visibility.Current(ctx, s.conn)
+	if err == nil {
+		s.state.Unseen = snapshot.Unseen(s.state.Unseen)
+	}
+	return err
+}

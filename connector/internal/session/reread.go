@@ -1,0 +1,130 @@
+package session
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/walpost/walpost/connector/internal/emit"
+	"github.com/walpost/walpost/connector/internal/query"
+	"github.com/walpost/walpost/connector/internal/reread"
+	"github.com/walpost/walpost/connector/internal/visibility"
+	"github.com/walpost/walpost/connector/internal/wal"
+	"github.com/walpost/walpost/internal/config"
+)
+
+// lookAhead is how many messages are searched for further rows to read in the same round trip.
+const lookAhead = 2048
+
+// rereads holds the unchanged values that were read ahead for changes later in the same block.
+type rereads struct {
+	reader  reread.Reader
+	answers map[*wal.Message]reread.Request
+	// denied is set once a missing grant has been logged.
+	denied bool
+}
+
+// wanted returns the columns of a change that must be read from its table.
+func (s *session) wanted(table *emit.Table, kind wal.Kind, c *wal.Change) []int {
+	lacking := table.Lacks(c.After)
+	if lacking == nil || len(table.RowKey) == 0 {
+		return nil
+	}
+	// No earlier record of a new key has the value. An update that moves a row into a row filter comes as an insert.
+	newKey := kind == wal.Insert || table.KeyDiffers(c.Before, c.After)
+	mode := s.cfg.Events.Unavailable
+	if newKey || mode == config.UnavailableReselect || (mode != config.UnavailablePlaceholder && table.Topic.Compacted) {
+		return lacking
+	}
+	return nil
+}
+
+// reread fills in the unchanged values of the present change, as far as that is asked for and can be done,
+// and returns their columns.
+func (s *session) reread(ctx context.Context, table *emit.Table, messages []wal.Message) ([]int, error) {
+	m := &messages[0]
+	if s.wanted(table, m.Kind(), &s.change) == nil {
+		return nil, nil
+	}
+	if _, ok := s.answers[m]; !ok {
+		if err := s.readAhead(ctx, table, messages); err != nil {
+			return nil, err
+		}
+	}
+	answer := s.answers[m]
+	delete(s.answers, m)
+	for _, c := range answer.Found {
+		s.change.After[c] = answer.Row[c]
+	}
+	return answer.Found, nil
+}
+
+// readAhead reads for the first of messages, and for the later ones of the same table.
+func (s *session) readAhead(ctx context.Context, table *emit.Table, messages []wal.Message) error {
+	var (
+		askers   []*wal.Message
+		requests []reread.Request
+		change   wal.Change
+		// A value must be no older than its own change, nor than any other that is published before it.
+		xids   = slices.Clone(s.state.Unseen)
+		needed = len(xids)
+	)
+	for i := 0; i < min(len(messages), lookAhead) && len(requests) < s.reader.Batch(); i++ {
+		m := &messages[i]
+		kind := m.Kind()
+		if kind == wal.Relation {
+			break // It may change what the rows after it mean.
+		}
+		if kind == wal.Begin {
+			t, _ := m.Transaction() // A malformed message fails in its turn.
+			xids = append(xids, t.XID)
+		}
+		if (kind != wal.Update && kind != wal.Insert) || m.Change(&change) != nil || change.Relation != table.OID || len(change.After) != len(table.Columns) {
+			continue
+		}
+		if columns := s.wanted(table, kind, &change); columns != nil {
+			askers, requests = append(askers, m), append(requests, reread.Request{Row: slices.Clone(change.After), Columns: columns})
+			needed = len(xids)
+		}
+	}
+	if err := s.awaitVisible(ctx, xids[:needed]); err != nil {
+		return err
+	}
+	answered, err := s.reader.Read(ctx, s.conn, table.Table, requests)
+	if query.Denied(err) && s.cfg.Events.Unavailable == config.UnavailablePlaceholder {
+		if !s.denied {
+			s.denied = true
+			s.log.Warn("a row whose key changed goes out with placeholders", "error", query.Explain(err, table.Schema, table.Name))
+		}
+		return nil
+	} else if query.Denied(err) {
+		return fmt.Errorf("%w. Or set unavailable.value.handling.mode=placeholder", query.Explain(err, table.Schema, table.Name))
+	} else if err != nil {
+		return err
+	}
+	if s.answers == nil {
+		s.answers = map[*wal.Message]reread.Request{}
+	}
+	for i := range answered {
+		s.answers[askers[i]] = requests[i]
+	}
+	return nil
+}
+
+// awaitVisible does not keep what came before waiting with it.
+func (s *session) awaitVisible(ctx context.Context, xids []uint32) error {
+	snapshot, err := visibility.Current(ctx, s.conn)
+	if err != nil {
+		return err
+	}
+	s.state.Unseen = snapshot.Unseen(s.state.Unseen)
+	if xids = snapshot.Unseen(xids); len(xids) == 0 {
+		return nil
+	}
+	if s.unshipped() {
+		if err := s.ship(ctx); err != nil {
+			return err
+		}
+	}
+	return visibility.AwaitAll(ctx, s.conn, s.log, xids)
+}

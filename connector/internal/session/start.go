@@ -1,0 +1,197 @@
+package session
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/walpost/walpost/connector/internal/publication"
+	"github.com/walpost/walpost/connector/internal/query"
+	"github.com/walpost/walpost/connector/internal/snapshot"
+	"github.com/walpost/walpost/connector/internal/wal"
+	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/offsets"
+)
+
+// start decides where to go on from, makes what is missing for that, and starts the stream.
+func (s *session) start(ctx context.Context) error {
+	system, err := s.replication.Identify(ctx)
+	if err != nil {
+		return err
+	}
+	slot, err := s.findSlot(ctx)
+	if err != nil {
+		return err
+	}
+	inheritance, err := s.inherit(ctx, slot)
+	if err != nil {
+		return err
+	}
+	// Whether the topics may hold rows from before.
+	used := s.state.Status != "" || inheritance != nil || slot != nil
+
+	resuming := s.state.Status == offsets.Running && s.state.Slot != ""
+	if resuming {
+		if resuming, err = s.canResume(ctx, system, slot, inheritance); err != nil {
+			return err
+		}
+	}
+	if resuming {
+		s.watcher.keeper.Resume()
+	}
+	// The publication comes first: a slot cannot decode what was written before its publication existed.
+	tables, err := s.watcher.first(ctx, s.conn)
+	if err != nil {
+		return err
+	}
+	if resuming {
+		err = s.resume(ctx, tables, inheritance)
+	} else {
+		err = s.startAfresh(ctx, system, slot, tables, used)
+	}
+	if err != nil {
+		return err
+	}
+	s.batch.OnCommit(func() { s.memory.started.Store(true) })
+	s.state.Slot, s.state.Database, s.state.SystemID, s.state.Timeline = s.cfg.Slot.Name, s.cfg.Database.Name, system.ID, system.Timeline
+
+	s.logEnd = system.End
+	if s.stream, err = s.replication.Start(ctx, s.cfg, s.state.Position.Commit, s.memory.strikes); err != nil {
+		return err
+	}
+	s.log.Info("streaming", "slot", s.cfg.Slot.Name, "from", s.state.Position.String(), "tables", len(tables))
+	return nil
+}
+
+// findSlot returns nil if the slot does not exist, and refuses one that cannot be ours.
+func (s *session) findSlot(ctx context.Context) (*wal.Slot, error) {
+	slot, ok, err := wal.FindSlot(ctx, s.conn, s.cfg.Slot.Name)
+	switch {
+	case !ok:
+		return nil, err
+	case slot.Plugin == "":
+		return nil, fmt.Errorf("slot %s is a physical slot, which belongs to a standby or a backup. Choose another slot.name", slot.Name)
+	case slot.Database != s.cfg.Database.Name:
+		return nil, fmt.Errorf("slot %s belongs to database %s, and the names of slots are shared by the whole server. Choose another slot.name", slot.Name, slot.Database)
+	case slot.Plugin != "pgoutput":
+		return nil, fmt.Errorf("slot %s was made for the plugin %s, and walpost reads only pgoutput. Choose another slot.name, and drop this slot once nothing reads it",
+			slot.Name, slot.Plugin)
+	}
+	return slot, nil
+}
+
+// resume carries on from the stored position, and notes which tables are new since then.
+func (s *session) resume(ctx context.Context, tables []publication.Table, inheritance *inheritance) error {
+	if inheritance != nil {
+		if err := s.adopt(ctx, tables, inheritance); err != nil {
+			return err
+		}
+	}
+	if s.cfg.Snapshot.Mode == config.SnapshotNoData {
+		s.dropInitialSnapshots()
+	}
+	if s.cfg.Snapshot.Mode == config.SnapshotAlways && !s.memory.started.Load() && !s.releasing {
+		return s.snapshotAll(ctx, tables, true)
+	}
+	if err := s.reconcile(ctx, tables); err != nil || s.snapshotDue || s.releasing {
+		return err
+	}
+	return snapshot.Notify(ctx, s.emitter, "SKIPPED")
+}
+
+// startAfresh begins at the slot's own position, with a snapshot unless the mode forbids one.
+func (s *session) startAfresh(ctx context.Context, system wal.System, slot *wal.Slot, tables []publication.Table, used bool) error {
+	if slot != nil && slot.Invalid() {
+		s.log.Warn("replacing a slot that the server has invalidated", "slot", slot.Name)
+		if err := s.replication.DropSlot(ctx, slot.Name); err != nil {
+			return err
+		}
+		slot = nil
+	}
+	if err := s.snapshotAll(ctx, tables, used); err != nil {
+		return err
+	}
+	if used && s.snapshotDue && s.state.Status != "" {
+		s.log.Warn("reading the tables again; walpost's sink drops the rows that were deleted meanwhile, but other consumers of the topics keep them")
+	}
+	if slot != nil {
+		s.log.Info("using a slot that already exists", "slot", slot.Name, "lsn", slot.Confirmed)
+		s.state.Restart(slot.Confirmed, s.state.SystemID != system.ID || s.state.Timeline != system.Timeline)
+		return nil
+	}
+	export, err := s.replication.CreateSlot(ctx, s.conn, s.cfg.Slot.Name, s.cfg.Slot.Failover)
+	if err != nil {
+		return err
+	}
+	s.log.Info("created slot", "slot", s.cfg.Slot.Name, "lsn", export.Point)
+	s.state.Restart(export.Point, true)
+	if !s.snapshotDue {
+		return nil
+	}
+	// Before anything else is asked of the replication session, which would end the export.
+	return s.importSnapshot(ctx, export)
+}
+
+// snapshotAll takes every table for known, and has those read whole that the settings want read.
+func (s *session) snapshotAll(ctx context.Context, tables []publication.Table, floor bool) error {
+	s.dropInitialSnapshots()
+	for _, t := range tables {
+		stored := s.state.Table(t.Schema, t.Name)
+		stored.OID = t.OID
+		s.state.Touch(stored)
+		wanted, err := s.wantsRows(stored)
+		if err != nil {
+			return err
+		}
+		// What was begun from another position cannot be resumed from this one.
+		for _, other := range stored.Snapshots {
+			other.Left = nil
+		}
+		if wanted {
+			stored.Snapshots = slices.Insert(stored.Snapshots, 0, &offsets.Snapshot{Reading: offsets.Reading{Floor: floor}})
+			stored.Backfills = slices.DeleteFunc(stored.Backfills, func(b *offsets.Backfill) bool { return b.Signal == "" })
+		}
+	}
+	if err := s.reconcile(ctx, tables); err != nil || s.snapshotDue {
+		return err
+	}
+	return snapshot.Notify(ctx, s.emitter, "SKIPPED")
+}
+
+// dropInitialSnapshots gives up the unfinished snapshots that no signal asked for.
+func (s *session) dropInitialSnapshots() {
+	for table := range s.state.All() {
+		if kept := slices.DeleteFunc(table.Snapshots, func(other *offsets.Snapshot) bool { return other.Signal == "" }); len(kept) < len(table.Snapshots) {
+			table.Snapshots = kept
+			s.state.Touch(table)
+		}
+	}
+}
+
+// snapshotOnly is snapshot.mode=initial_only. With no stream to bring finished tables up to date,
+// an interrupted snapshot starts over.
+func (s *session) snapshotOnly(ctx context.Context) error {
+	inheritance, err := s.inherit(ctx, nil)
+	if err != nil {
+		return err
+	}
+	if s.noteSnapshotsDue(); s.state.Status == offsets.Running && !s.snapshotDue {
+		s.log.Info("the snapshot was taken before, and snapshot.mode=initial_only asks for no more; `walpost offsets FILE reset` has it taken again")
+		return nil
+	}
+	tables, err := s.watcher.first(ctx, s.conn)
+	if err != nil {
+		return err
+	}
+	if err := s.snapshotAll(ctx, tables, s.state.Status != "" || inheritance != nil); err != nil {
+		return err
+	}
+	point, err := query.Flushed(ctx, s.conn)
+	if err != nil {
+		return err
+	}
+	s.state.Restart(point, true)
+	return s.supervise(ctx, func(ctx context.Context, _ <-chan *kgo.Record) error { return s.snapshotIfDue(ctx) })
+}

@@ -1,0 +1,108 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+
+	"github.com/walpost/walpost/connector/internal/catalog"
+	"github.com/walpost/walpost/connector/internal/publication"
+	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/offsets"
+)
+
+var errNotCaptured = errors.New("it was dropped or renamed, or is no longer captured")
+
+// follow takes in what the watcher has found.
+func (s *session) follow(ctx context.Context) error {
+	for _, tables := range s.watcher.take() {
+		if err := s.reconcile(ctx, tables); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// reconcile forgets the tables that are gone, and has the rows of new ones read.
+func (s *session) reconcile(ctx context.Context, tables []publication.Table) error {
+	defer s.noteSnapshotsDue()
+	s.captured = s.captured[:0]
+	oids := make(map[*offsets.Table]uint32, len(tables))
+	for _, t := range tables {
+		stored := s.state.Table(t.Schema, t.Name)
+		s.captured, oids[stored] = append(s.captured, stored), t.OID
+	}
+	for _, stored := range s.state.Tables() {
+		if oid, ok := oids[stored]; !ok || (stored.OID != 0 && stored.OID != oid) {
+			if err := s.forget(ctx, stored); err != nil {
+				return err
+			}
+		}
+	}
+	if s.releasing {
+		return nil
+	}
+	for _, stored := range s.captured {
+		if stored.OID == 0 {
+			if err := s.welcome(ctx, stored, oids[stored]); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (s *session) forget(ctx context.Context, table *offsets.Table) error {
+	if table.OID == 0 && table.Shape == "" && len(table.Readings()) == 0 {
+		return nil
+	}
+	snapshots := table.Snapshots
+	table.OID, table.Shape, table.Snapshots = 0, "", nil
+	s.state.Touch(table)
+	for _, snapshot := range snapshots {
+		s.emitter.Log(slog.LevelError, "snapshot failed", "table", table.String(), "signal", snapshot.Signal, "error", errNotCaptured)
+		s.state.Conclude(offsets.Outcome{Signal: snapshot.Signal, Table: table.String(), Rows: snapshot.Rows, Failure: errNotCaptured.Error()})
+	}
+	return s.backfills.Drop(ctx, table, errNotCaptured)
+}
+
+// welcome has a new table read: beside the stream if it can be, and else by a snapshot. A floor follows either,
+// since the topic may hold the rows of an earlier table of that name, or of this one before it missed changes.
+func (s *session) welcome(ctx context.Context, table *offsets.Table, oid uint32) error {
+	wanted, err := s.wantsRows(table)
+	if err != nil {
+		return err
+	}
+	chunked := false
+	if _, overridden := s.cfg.Snapshot.Overrides[table.String()]; wanted && !overridden {
+		source, err := s.catalog.Current(ctx, s.conn, oid)
+		if errors.Is(err, catalog.ErrNoTable) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		chunked = len(source.RowKey) > 0
+	}
+	table.OID = oid
+	s.state.Touch(table)
+	s.log.Info("capturing a new table", "table", table.String(), "existing_rows", wanted)
+	if chunked {
+		s.backfills.Add(table, offsets.Backfill{Reading: offsets.Reading{Floor: true}})
+		return s.backfills.Started(ctx, "")
+	} else if wanted {
+		table.Snapshots = append(table.Snapshots, &offsets.Snapshot{Reading: offsets.Reading{Floor: true}})
+	}
+	return nil
+}
+
+// wantsRows reports whether a table's existing rows are published without anyone asking.
+func (s *session) wantsRows(table *offsets.Table) (bool, error) {
+	if s.cfg.Snapshot.Mode == config.SnapshotNoData || s.isSignalTable(table) {
+		return false, nil
+	}
+	return s.cfg.Snapshot.Includes(table.Schema, table.Name)
+}
+
+func (s *session) isSignalTable(table *offsets.Table) bool {
+	return table.Schema == s.cfg.Signals.Schema && table.Name == s.cfg.Signals.Table
+}
