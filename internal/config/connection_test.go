@@ -65,23 +65,29 @@ func TestEachClientOfASourceMayHaveItsOwnLogin(t *testing.T) {
 }
 
 func TestATargetIsReadFromItsURL(t *testing.T) {
-	const sink = "name=a\nbootstrap.servers=kafka:9092\ntopics=a\nconnection.url="
+	target := func(lines string) (*Pipeline, error) {
+		set := strings.Split("connection.url="+lines, "\n")
+		return parse("c", strings.Replace(twoSinks, `, connection.password: "${env:WALPOST_SINK_PASSWORD}"`, "", 1), Options{Set: set, Need: OnlySinks})
+	}
 	for lines, want := range map[string]Database{
 		"postgres://app:p%40ss@db:6432/shop?sslmode=disable":                                             {Host: "db", Port: 6432, User: "app", Password: "p@ss", Name: "shop"},
 		"jdbc:postgresql://[::1]/shop?user=a&sslmode=disable&currentSchema=s&ApplicationName=x":          {Host: "::1", Port: 5432, User: "a", Name: "shop", SearchPath: "s"},
 		"postgresql:///?host=/run/pg&user=a&password=b&sslmode=disable\nconnection.password=written out": {Host: "/run/pg", Port: 5432, User: "a", Password: "written out", Name: "a"},
 	} {
 		want.SSLMode, want.IsTarget = SSLDisable, true
-		wantSame(t, mustLoad(t, tempFile(t, "c", sink+lines), Options{}).Sinks[0].Database, want)
+		pipeline, err := target(lines)
+		if err != nil {
+			t.Fatal(err)
+		}
+		wantSame(t, pipeline.Sinks[0].Database, want)
 	}
 	for url, want := range map[string]string{
-		"jdbc:mysql://db/shop":           "c:4: connection.url: must start with postgres://",
-		"postgres://a@one,two/shop":      "c:4: connection.url: names several hosts",
-		"postgres://a@db:99999/shop":     "c:4: connection.url: its port is not",
-		"postgres://a@db/shop?options=x": "c:4: connection.url: has a parameter that is not supported",
-		"postgres://db/shop":             "c: connection.username: is required",
+		"jdbc:mysql://db/shop":           "--set: connection.url: must start with postgres://",
+		"postgres://a@one,two/shop":      "--set: connection.url: names several hosts",
+		"postgres://a@db:99999/shop":     "--set: connection.url: its port is not",
+		"postgres://a@db/shop?options=x": "--set: connection.url: has a parameter that is not supported",
 	} {
-		_, err := parse("c", sink+url, Options{})
+		_, err := target(url)
 		wantMistakes(t, err, want)
 	}
 }

@@ -147,7 +147,8 @@ func (p *javaParser) union(depth int, first bool) string {
 		case p.skip("["):
 			choices = append(choices, p.class(depth+1))
 		case p.skip(`\Q`):
-			members.WriteString(p.quoted())
+			quoted := p.quoted()
+			p.rest = quoted + p.rest
 		default:
 			text, isSet := p.member()
 			if isSet {
