@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/internal/kafka"
 )
 
 // app is what every subcommand shares.
@@ -87,6 +88,7 @@ func (a *app) startLog() error {
 
 // report prints the error that ends the process: for a person, unless a program reads the log.
 func (a *app) report(err error) {
+	err = kafka.WithGrant(err)
 	if a.log != nil && a.logFormat == "json" {
 		a.log.Error("failed", "error", err)
 		return

@@ -67,9 +67,15 @@ func diagnose(cfg config.Kafka, err error) string {
 		return fmt.Sprintf("it does not offer %s; set sasl.mechanism to one of its sasl.enabled.mechanisms", cfg.SASL.Mechanism)
 	case errors.Is(err, kerr.IllegalSaslState):
 		return "it expects no login on this port; use a security.protocol without SASL, or the port for SASL"
+	case hungUp && cfg.TLS != nil:
+		return fmt.Sprintf("it hung up on a client with security.protocol=%s; set that as this listener has it, "+
+			"and ssl.keystore.location if it demands a client certificate", protocol(cfg))
 	case notTLS, hungUp:
 		return fmt.Sprintf("it hung up on a client with security.protocol=%s; set that as this listener has it, "+
 			"and check that bootstrap.servers names a broker's port", protocol(cfg))
+	}
+	if strings.Contains(err.Error(), "tls alert") { // franz-go's guess at an answer that is too long to be Kafka's
+		return fmt.Sprintf("it expects TLS, but security.protocol=%s; use SSL or SASL_SSL", protocol(cfg))
 	}
 	return fmt.Sprintf("%v; check bootstrap.servers, and that security.protocol=%s is as that listener has it", err, protocol(cfg))
 }

@@ -123,7 +123,7 @@ func (e *endpoint) token(ctx context.Context) (string, error) {
 			status < http.StatusInternalServerError && status != http.StatusTooManyRequests,
 		}
 	} else if err != nil {
-		return "", fmt.Errorf("fetching an OAuth token: %w; check sasl.oauthbearer.token.endpoint.url", err)
+		return "", fmt.Errorf("fetching an OAuth token: %w; check sasl.oauthbearer.token.endpoint.url, and for a private authority the option ssl.truststore.location in sasl.jaas.config", err)
 	}
 	e.cached, e.renew = token.AccessToken, time.Now().Add(time.Until(token.Expiry)/2)
 	return e.cached, nil

@@ -59,17 +59,17 @@ func explain(db config.Database, err error) error {
 
 func diagnose(db config.Database, err error) string {
 	n := namesFor(db)
-	if server, ok := errors.AsType[*pgconn.PgError](err); ok {
-		if statement, ok := errors.AsType[*initialStatementError](err); ok {
-			return statement.Error()
-		}
-		return server.Message + cure(db, n, server)
+	if statement, ok := errors.AsType[*initialStatementError](err); ok {
+		return statement.Error()
 	}
 	tlsProperties := certs.Properties{
 		Roots: n.tlsPrefix + "sslrootcert", SkipHostCheck: n.tlsPrefix + "sslmode=verify-ca", Identity: n.tlsPrefix + "sslcert",
 	}
-	if cause := tlsProperties.Explain(err); cause != "" {
-		return cause
+	handshake := tlsProperties.Explain(err)
+	if server := furthest(err); server != nil && (server.Code != notAdmitted || handshake == "") {
+		return server.Message + cure(db, n, server)
+	} else if handshake != "" {
+		return handshake
 	}
 	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
 		return fmt.Sprintf("%s; check %s", lookup.Err, n.address)
@@ -87,6 +87,23 @@ func diagnose(db config.Database, err error) string {
 	return fmt.Sprintf("%s; check that %s lead to a PostgreSQL server", last, n.address)
 }
 
+// notAdmitted is the code of a refusal by pg_hba.conf, which one of the attempts with and without TLS often meets.
+const notAdmitted = "28000"
+
+// furthest returns the server's answer to the attempt that got furthest, or nil.
+func furthest(err error) *pgconn.PgError {
+	best, _ := errors.AsType[*pgconn.PgError](err)
+	var attempts interface{ Unwrap() []error }
+	if errors.As(err, &attempts) {
+		for _, attempt := range attempts.Unwrap() {
+			if server, ok := errors.AsType[*pgconn.PgError](attempt); ok && best.Code == notAdmitted && server.Code != notAdmitted {
+				best = server
+			}
+		}
+	}
+	return best
+}
+
 // cure goes by the routine where a code has several causes, since the message may be in any language.
 func cure(db config.Database, n names, server *pgconn.PgError) string {
 	role := pgx.Identifier{db.User}.Sanitize()
@@ -97,9 +114,9 @@ func cure(db config.Database, n names, server *pgconn.PgError) string {
 		return fmt.Sprintf("; set %s", n.password)
 	case code == "28P01":
 		return fmt.Sprintf("; check %s and %s", n.user, n.password)
-	case code == "28000" && routine == "InitializeSessionUserId":
+	case code == notAdmitted && routine == "InitializeSessionUserId":
 		return fmt.Sprintf("; check %s, and that the role has LOGIN", n.user)
-	case code == "28000":
+	case code == notAdmitted:
 		return fmt.Sprintf("; check the line for this role, database and client in pg_hba.conf, against %[1]ssslmode and %[1]ssslcert", n.tlsPrefix)
 	case code == "3D000":
 		return "; check " + n.database
