@@ -63,4 +63,3 @@ func (r *Rig) CheckTransactions(tables ...string) []Boundary {
 	}
 	return ends
 }
-

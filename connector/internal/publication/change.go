@@ -105,9 +105,9 @@ func (k *Keeper) readOnly(db *database) string {
 	return ""
 }
 
-// extend adds the captured tables that the publication lacks, or says how to.
-func (k *Keeper) extend(ctx context.Context, conn *pgx.Conn, db *database) error {
-	readOnly := k.readOnly(db)
+// extend adds the captured tables that the publication lacks, or says how to. It reports whether it added any.
+func (k *Keeper) extend(ctx context.Context, conn *pgx.Conn, db *database) (bool, error) {
+	readOnly, extended := k.readOnly(db), false
 	for _, r := range db.missing() {
 		if hazards := db.hazards(r); len(hazards) > 0 {
 			k.warn("a captured table is not published, since PostgreSQL would then refuse the application's updates and deletes",
@@ -121,18 +121,18 @@ func (k *Keeper) extend(ctx context.Context, conn *pgx.Conn, db *database) error
 		if cause == "" {
 			err := execute(ctx, conn, statement)
 			if err == nil {
-				r.listed = true
+				extended = true
 				k.log.Info("added a table to the publication", "table", r.String())
 				continue
 			}
 			if !refused(err) {
-				return fmt.Errorf("add %s to publication %s: %w", r, db.name, err)
+				return false, fmt.Errorf("add %s to publication %s: %w", r, db.name, err)
 			}
 			cause = err.Error()
 		}
 		k.warn("a captured table is not in the publication, so its changes are not sent", "table", r.String(), "cause", cause, "sql", statement)
 	}
-	return nil
+	return extended, nil
 }
 
 // trim takes out the tables that are no longer captured, as Debezium does at start under an explicit filtered.
@@ -150,7 +150,7 @@ func (k *Keeper) trim(ctx context.Context, conn *pgx.Conn, db *database) error {
 		return fmt.Errorf("take tables out of publication %s: %w", db.name, err)
 	}
 	for _, r := range tables {
-		r.listed = false
+		r.tableEntry = 0
 		k.log.Info("took a table that is not captured out of the publication", "table", r.String())
 	}
 	return nil

@@ -67,7 +67,23 @@ func readDatabase(ctx context.Context, conn *pgx.Conn, cfg *config.Source) (*dat
 
 // covers reports whether the publication takes in r on its own account, rather than through an ancestor.
 func (db *database) covers(r *relation) bool {
-	return !r.unlogged && (db.publication.allTables || r.listed || r.inSchema)
+	return !r.unlogged && (db.publication.allTables || r.tableEntry != 0 || r.schemaEntry != 0 || r.assumed)
+}
+
+// listing returns the oldest of the entries that cover r, so that a further one changes nothing.
+func (db *database) listing(r *relation) uint32 {
+	if db.publication.allTables {
+		return db.publication.oid
+	}
+	var oldest uint32
+	for ; r != nil; r = r.parent {
+		for _, entry := range []uint32{r.tableEntry, r.schemaEntry} {
+			if entry != 0 && (oldest == 0 || entry < oldest) {
+				oldest = entry
+			}
+		}
+	}
+	return oldest
 }
 
 // published reports whether pgoutput sends changes under r's name.
@@ -116,7 +132,7 @@ func (db *database) needless() []*relation {
 			needed[a] = true
 		}
 	}
-	return db.filter(func(r *relation) bool { return r.listed && !needed[r] })
+	return db.filter(func(r *relation) bool { return r.tableEntry != 0 && !needed[r] })
 }
 
 func (db *database) filter(keep func(*relation) bool) []*relation {

@@ -20,6 +20,9 @@ import (
 type Table struct {
 	OID          uint32
 	Schema, Name string
+	// Listing is the OID of the catalog entry that puts the table in the publication, or zero if there is no publication.
+	// If it has changed, the table may have been out for a while, and have missed changes.
+	Listing uint32
 }
 
 // String returns schema.table, unquoted.
@@ -53,8 +56,7 @@ func (k *Keeper) Resume() { k.resumed = true }
 // Ensure creates or extends the publication, and returns the tables that are captured and published, in the order
 // in which a snapshot reads them. While nothing changes it only reads the catalogs, and takes no lock on a table.
 //
-// A table that was taken out of the publication has missed changes. It is absent from at least one result,
-// so that the caller sees it come back as new. A table that the role may not read yet is absent until it may.
+// A table that the role may not read yet is absent until it may.
 func (k *Keeper) Ensure(ctx context.Context, conn *pgx.Conn) ([]Table, error) {
 	db, err := readDatabase(ctx, conn, k.cfg)
 	if err != nil {
@@ -76,20 +78,20 @@ func (k *Keeper) Ensure(ctx context.Context, conn *pgx.Conn) ([]Table, error) {
 			return nil, err
 		}
 	}
-	removed := k.removed(db)
 	if streams {
 		if db, err = k.maintain(ctx, conn, db); err != nil {
 			return nil, err
 		}
 	} else if db.publication.oid == 0 {
 		for _, r := range db.missing() { // a snapshot alone needs no publication: read what one would hold
-			r.listed = true
+			r.assumed = true
 		}
 	}
-	tables, err := k.tables(db, removed)
+	tables, err := k.tables(db)
 	if err != nil {
 		return nil, err
 	}
+	k.reportRemoved(tables)
 	k.resumed, k.looked, k.last = true, true, slices.Clone(tables)
 	return tables, nil
 }
@@ -108,7 +110,11 @@ func (k *Keeper) maintain(ctx context.Context, conn *pgx.Conn, db *database) (*d
 			return nil, err
 		}
 	}
-	if err := k.extend(ctx, conn, db); err != nil {
+	extended, err := k.extend(ctx, conn, db)
+	if err == nil && extended {
+		db, err = readDatabase(ctx, conn, k.cfg)
+	}
+	if err != nil {
 		return nil, err
 	}
 	if !k.looked {
@@ -120,29 +126,28 @@ func (k *Keeper) maintain(ctx context.Context, conn *pgx.Conn, db *database) (*d
 	return db, k.reviewSignalTable(ctx, conn, db)
 }
 
-// removed returns the tables of the last result that are no longer published, or no longer there under their names.
-func (k *Keeper) removed(db *database) map[Table]bool {
-	gone := make(map[Table]bool, len(k.last))
+// reportRemoved names the tables of the last result that have not stayed as they were.
+func (k *Keeper) reportRemoved(tables []Table) {
+	stayed := make(map[Table]bool, len(tables))
+	for _, t := range tables {
+		stayed[t] = true
+	}
 	for _, t := range k.last {
-		gone[t] = true
+		if !stayed[t] {
+			k.log.Warn("a captured table was dropped, renamed or taken out of the publication", "table", t.String())
+		}
 	}
-	for _, r := range db.filter(db.published) {
-		delete(gone, r.Table)
-	}
-	for t := range gone {
-		k.log.Warn("a captured table was dropped, renamed or taken out of the publication", "table", t.String())
-	}
-	return gone
 }
 
 // tables returns what is captured, published and fit to be read, in Debezium's order.
-func (k *Keeper) tables(db *database, removed map[Table]bool) ([]Table, error) {
+func (k *Keeper) tables(db *database) ([]Table, error) {
 	var tables []Table
 	ranks := map[Table]int{}
 	for _, r := range db.relations {
-		if !r.captured || !db.published(r) || removed[r.Table] {
+		if !r.captured || !db.published(r) {
 			continue
 		}
+		r.Listing = db.listing(r)
 		read, err := k.snapshotted(r)
 		if err != nil {
 			return nil, err

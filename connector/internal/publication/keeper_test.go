@@ -141,13 +141,19 @@ func TestLockedTableHoldsNothingUp(t *testing.T) {
 	f.ensure("public.orders", "public.orders_eu")
 }
 
-func TestTableTakenOutOfThePublicationComesBackAsNew(t *testing.T) {
+func TestOnlyATableThatWasOutOfThePublicationGetsAnotherListing(t *testing.T) {
 	f := setUp(t, shop, "public.orders", "public.items")
-	f.ensure("public.orders", "public.items")
-	f.db.Exec(t, "ALTER PUBLICATION pub DROP TABLE items")
-	f.ensure("public.orders")
-	f.warned("taken out of the publication", "public.items")
-	f.ensure("public.orders", "public.items")
+	before, err := f.try()
+	stack.Check(t, "Ensure", err)
+	f.db.Exec(t, "ALTER PUBLICATION pub SET TABLE orders")
+	for range 2 { // the look that adds it again, and the next
+		after, err := f.try()
+		stack.Check(t, "Ensure", err)
+		if len(after) != 2 || after[0] != before[0] || after[1].Listing == 0 || after[1].Listing == before[1].Listing {
+			t.Fatalf("got %+v after %+v, want another listing for items alone", after, before)
+		}
+		f.warned("taken out of the publication", "public.items")
+	}
 }
 
 func TestTableRenamedIntoAnothersPlaceIsANewTable(t *testing.T) {

@@ -18,8 +18,11 @@ type relation struct {
 	partitioned bool
 	unlogged    bool
 	captured    bool
-	listed      bool // the publication names it
-	inSchema    bool // the publication names its schema
+
+	// The OIDs of the publication's entries for it and for its schema, or zero.
+	tableEntry, schemaEntry uint32
+	// assumed stands in for an entry where a snapshot runs without a publication.
+	assumed bool
 
 	owned, usable, readable bool // what our role may do with it and its schema
 
@@ -83,7 +86,7 @@ func isCaptured(r *relation) bool { return r.captured }
 const relationsQuery = `
 SELECT c.oid, n.nspname, c.relname, quote_ident(n.nspname), quote_ident(c.relname),
        coalesce(h.inhparent, 0), c.relkind = 'p', c.relpersistence = 'u',
-       l.oid IS NOT NULL, %s,
+       coalesce(l.oid, 0), coalesce(%s, 0::oid),
        pg_has_role(c.relowner, 'USAGE'), has_schema_privilege(n.oid, 'USAGE'),
        coalesce(has_any_column_privilege(c.oid, 'SELECT'), false),
        c.relreplident::text, coalesce(ic.relname, ''),
@@ -104,17 +107,17 @@ ORDER BY n.nspname, c.relname`
 
 // readRelations returns every table, by schema and name.
 func readRelations(ctx context.Context, conn *pgx.Conn, db *database) ([]*relation, error) {
-	inSchema := "false"
+	schemaEntry := "NULL"
 	if db.version >= 15 {
-		inSchema = "n.oid IN (SELECT pnnspid FROM pg_publication_namespace WHERE pnpubid = $1)"
+		schemaEntry = "(SELECT s.oid FROM pg_publication_namespace s WHERE pnpubid = $1 AND pnnspid = n.oid)"
 	}
 	parents := map[*relation]uint32{}
 	byOID := map[uint32]*relation{}
-	rows, _ := conn.Query(ctx, fmt.Sprintf(relationsQuery, inSchema), db.publication.oid) // CollectRows reports the error
+	rows, _ := conn.Query(ctx, fmt.Sprintf(relationsQuery, schemaEntry), db.publication.oid) // CollectRows reports the error
 	all, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (*relation, error) {
 		r, parent := &relation{}, uint32(0)
 		err := row.Scan(&r.OID, &r.Schema, &r.Name, &r.schemaSQL, &r.nameSQL,
-			&parent, &r.partitioned, &r.unlogged, &r.listed, &r.inSchema,
+			&parent, &r.partitioned, &r.unlogged, &r.tableEntry, &r.schemaEntry,
 			&r.owned, &r.usable, &r.readable, &r.identity, &r.identityIndex, &r.key, &r.stored, &r.virtual, &r.storedInKey)
 		parents[r], byOID[r.OID] = parent, r
 		return r, err
