@@ -3,8 +3,9 @@ package config
 import "slices"
 
 const (
-	jsonConverter = "org.apache.kafka.connect.json.JsonConverter"
-	avroConverter = "io.confluent.connect.avro.AvroConverter"
+	jsonConverter   = "org.apache.kafka.connect.json.JsonConverter"
+	stringConverter = "org.apache.kafka.connect.storage.StringConverter"
+	avroConverter   = "io.confluent.connect.avro.AvroConverter"
 )
 
 // converter reads key.converter or value.converter, with its options.
@@ -15,6 +16,9 @@ func (s *settings) converter(side string) Converter {
 	class := s.text(name)
 	if avro, ok := readAvro(options, class, side); ok {
 		return avro
+	}
+	if side == "key" && isClass(class, stringConverter) {
+		return Converter{Format: String}
 	}
 	if !isClass(class, jsonConverter) {
 		s.fail(name, "%q is not supported; use %s or %s", class, jsonConverter, avroConverter)

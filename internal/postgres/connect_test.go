@@ -25,7 +25,7 @@ func settings(db *stack.Database) config.Database {
 func TestValuesHaveOneTextWhateverTheDefaults(t *testing.T) {
 	t.Setenv("PGTZ", "Asia/Tokyo")
 	t.Setenv("PGOPTIONS", "-c DateStyle=German")
-	db := stack.NewDatabase(t, "ENCODING 'LATIN1' TEMPLATE template0")
+	db := stack.NewDatabase(t, "ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0")
 	for _, setting := range []string{
 		"bytea_output = escape", "DateStyle = 'SQL, DMY'", "IntervalStyle = sql_standard", "TimeZone = 'America/Lima'",
 		"extra_float_digits = -10", "statement_timeout = 1", "client_encoding = LATIN1",
