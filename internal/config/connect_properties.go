@@ -8,8 +8,8 @@ const noTransforms = "Transforms are not available; apply them in a consumer."
 var connectProperties = []section{{title: "Every connector", rows: slices.Concat([]property{
 	{name: "name", doc: "The connector's name, as Kafka Connect knows it. It is part of the key of the stored offset."},
 	{name: "connector.class", doc: "`" + sourceClass + "` or `" + sinkClass + "`. It may be left out."},
-	{name: "key.converter", def: jsonConverter, doc: "The format of keys: Kafka's `JsonConverter` or Confluent's `AvroConverter`."},
-	{name: "value.converter", def: jsonConverter, doc: "The format of values, likewise."},
+	{name: "key.converter", def: jsonConverter, doc: "The format of keys: Kafka's `JsonConverter` or `StringConverter`, or an `AvroConverter`."},
+	{name: "value.converter", def: jsonConverter, doc: "The format of values: Kafka's `JsonConverter`, or an `AvroConverter`."},
 	{name: "config.providers", doc: "A list of aliases for placeholders. `file`, `env` and `directory` work without it."},
 	{name: "config.providers.<alias>.class", doc: "What an alias stands for: `FileConfigProvider`, `EnvVarConfigProvider` or `DirectoryConfigProvider`."},
 	ignored("config.providers.<alias>.param.<option>", "Whoever runs walpost writes its file, so placeholders may name any path or variable."),
