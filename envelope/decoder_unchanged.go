@@ -69,7 +69,7 @@ func placeholderForms(placeholder string) map[string]bool {
 	hstore := "{" + quote(placeholder) + ":" + quote(placeholder) + "}"
 	forms := map[string]bool{
 		hstore: true, quote(hstore): true,
-		"[" + strings.Join(numbers, ",") + "]": true,
+		"[" + strings.Join(numbers, ",") + "]":                                              true,
 		fmt.Sprintf(`["%x-%x-%x-%x-%x"]`, sum[:4], sum[4:6], sum[6:8], sum[8:10], sum[10:]): true,
 	}
 	for _, text := range []string{placeholder, base64.StdEncoding.EncodeToString(raw), base64.URLEncoding.EncodeToString(raw), hex.EncodeToString(raw)} {

@@ -7,7 +7,9 @@ type Sink struct {
 	// Name owns the positions stored in the target.
 	Name string
 	// Group is the consumer group: the name, unless the sink carries on from a JDBC sink.
-	Group    string
+	Group string
+	// Inherit starts a partition without a stored position where a JDBC sink left it in the group.
+	Inherit  bool
 	Kafka    Kafka
 	Database Database
 	// Reads reports whether the sink reads a topic.
@@ -16,8 +18,8 @@ type Sink struct {
 	TransactionTopic string
 	// KeyRegistry and ValueRegistry are nil unless that part of a record is in Avro.
 	KeyRegistry, ValueRegistry *Registry
-	// Values is how Debezium was told to write values. Only Decimal, Time, Binary and Placeholder are set,
-	// and they count only where the topic itself does not say.
+	// Values is how Debezium was told to write values. Only the modes of decimals, times, intervals
+	// and bytes and the placeholder are set, and they count only where the topic itself does not say.
 	Values Values
 
 	Defaults SinkTable

@@ -1,0 +1,390 @@
+package pgsink
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/walpost/walpost/envelope"
+	"github.com/walpost/walpost/internal/config"
+)
+
+// keySet is the keys that some changes to one table touch.
+type keySet struct {
+	*session
+	table   *table
+	byKey   map[string]*entry
+	entries []entry // never grows beyond its capacity, since byKey points into it
+	scratch []byte
+	key     keyText
+}
+
+// step is a change with its entries. An update has an old one if it changes a key that is not the record's.
+type step struct {
+	*change
+	entry, old *entry
+}
+
+// keyText is a key as one text, for maps and for absent_rows.
+type keyText []byte
+
+func (k *keyText) add(text []byte) { *k = append(appendCopyEscaped(*k, text), '\t') }
+
+func (s *session) newKeySet(t *table, changes int) *keySet {
+	if len(t.Key) > 0 {
+		changes *= 2
+	}
+	return &keySet{session: s, table: t, byKey: make(map[string]*entry, changes), entries: make([]entry, 0, changes), scratch: make([]byte, 0, 256)}
+}
+
+func (k *keySet) step(c *change) (st step, err error) {
+	e := c.event
+	st.change = c
+	switch {
+	case c.key == nil:
+		err = &poison{e, errors.New("the record does not have the columns of the table's key")}
+	case c.key != c.row:
+		st.entry, err = k.entry(e, e.Key, c.key)
+	case e.Op == envelope.OpDelete:
+		st.entry, err = k.entry(e, e.Before, c.key)
+	default:
+		if st.entry, err = k.entry(e, e.After, c.key); err == nil && e.Before.Len() == e.After.Len() {
+			st.old, err = k.entry(e, e.Before, c.key)
+		}
+	}
+	return st, err
+}
+
+func (k *keySet) entry(e *envelope.Event, row envelope.Row, p *plan) (_ *entry, err error) {
+	k.key = k.key[:0]
+	for i := range p.key {
+		c := &p.key[i]
+		v := row.At(c.index)
+		if v.IsNull() || v.Unchanged() {
+			return nil, &poison{e, fmt.Errorf("the key column %s has no value; outside the source's key it needs REPLICA IDENTITY FULL, and NOT NULL", c.source)}
+		}
+		if k.scratch, err = c.add(&k.key, k.scratch, v, e); err != nil {
+			return nil, err
+		}
+	}
+	text := k.key[:len(k.key)-1]
+	en := k.byKey[string(text)]
+	if en == nil {
+		k.entries = append(k.entries, entry{key: string(text), keyRow: row, keyPlan: p})
+		en = &k.entries[len(k.entries)-1]
+		k.byKey[en.key] = en
+	}
+	return en, nil
+}
+
+func (k *keySet) addKey(w valueWriter, en *entry) {
+	for i := range en.keyPlan.key {
+		c := &en.keyPlan.key[i]
+		k.scratch, _ = c.add(w, k.scratch, en.keyRow.At(c.index), nil) // It has been converted once already.
+	}
+}
+
+// matchKey returns the condition that t has the key in the columns of s from the given one on.
+func matchKey(key []planColumn, from int) string {
+	terms := make([]string, len(key))
+	for i, c := range key {
+		terms[i] = "t." + c.name + " = s.c" + strconv.Itoa(from+i)
+	}
+	return strings.Join(terms, " AND ")
+}
+
+const storedVersion = "coalesce(t." + commitColumn + ", 0)::int8, coalesce(t." + changeColumn + ", 0)::int8"
+
+// probe reads what the target holds for each key. No other copy writes these keys: it would need their partitions.
+func (k *keySet) probe(ctx context.Context) error {
+	t, key := k.table, k.entries[0].keyPlan.key
+	_, casts := namesAndCasts(key)
+	r := newRows(append([]string{"int4"}, casts...)...)
+	for i := range k.entries {
+		addInt(r, k.scratch, int64(i))
+		k.addKey(r, &k.entries[i])
+	}
+	deleted := "false"
+	if t.marksDeleted {
+		deleted = "t." + deletedColumn + " IS TRUE"
+	}
+	if err := k.db.queueRows(ctx, r, func(source string) string {
+		return "SELECT s.c0, found.* FROM " + source + ", LATERAL (SELECT " + storedVersion + ", " + deleted +
+			" FROM " + t.target + " t WHERE " + matchKey(key, 1) + " OFFSET 0) found"
+	}, func(values [][]byte) {
+		en := &k.entries[binary.BigEndian.Uint32(values[0])]
+		en.inTable, en.version, en.live = true, versionAt(values[1:]), values[3][0] == 0
+	}); err != nil {
+		return err
+	}
+	if err := k.db.flush(ctx); err != nil || !t.hasAbsent {
+		return err
+	}
+
+	r = newRows("int4", "text")
+	for i := range k.entries {
+		if !k.entries[i].live {
+			addInt(r, k.scratch, int64(i))
+			r.add([]byte(k.entries[i].key))
+		}
+	}
+	if err := k.db.queueRows(ctx, r, func(source string) string {
+		return fmt.Sprintf("SELECT s.c0, found.* FROM %s, LATERAL (SELECT version_commit, version_change FROM %s WHERE table_id = %d AND key = s.c1 OFFSET 0) found",
+			source, k.books.absent, t.id)
+	}, func(values [][]byte) {
+		en := &k.entries[binary.BigEndian.Uint32(values[0])]
+		if en.listed = true; !en.inTable {
+			en.version = versionAt(values[1:])
+		}
+	}); err != nil {
+		return err
+	}
+	return k.db.flush(ctx)
+}
+
+func (k *keySet) reduce(st step) {
+	r := reducer{floor: k.table.floor, preferHeld: k.cfg.TransactionTopic != ""}
+	if st.event.Op == envelope.OpDelete {
+		r.delete(st.entry, st.event)
+		return
+	}
+	if st.old != nil && st.old != st.entry {
+		r.delete(st.old, st.event)
+	}
+	r.put(st.entry, st.event, st.row)
+}
+
+// upsert applies changes of one shape to one table, with one statement for each kind of write.
+func (s *session) upsert(ctx context.Context, changes []*change, p *plan) (err error) {
+	k := s.newKeySet(changes[0].table, len(changes))
+	steps := make([]step, len(changes))
+	for i, c := range changes {
+		if steps[i], err = k.step(c); err != nil {
+			return err
+		}
+	}
+	if err := k.probe(ctx); err != nil {
+		return err
+	}
+	for _, st := range steps {
+		k.reduce(st)
+	}
+	entries := make([]*entry, len(k.entries))
+	for i := range entries {
+		entries[i] = &k.entries[i]
+	}
+	return k.write(ctx, p, entries...)
+}
+
+// write brings the target to the state of the entries, whose rows are for p.
+func (k *keySet) write(ctx context.Context, p *plan, entries ...*entry) error {
+	var inserts, deletes, list, unlist []*entry
+	updates := map[string][]*entry{} // by the columns that they set
+	soft := k.table.Delete == config.DeleteSoft
+	for _, en := range entries {
+		if en.event == nil {
+			continue
+		}
+		stays := en.live || soft && (en.inTable || en.row.Len() > 0)
+		switch {
+		case stays && en.inTable:
+			k.scratch = en.appendColumnsSet(k.scratch[:0], p)
+			updates[string(k.scratch)] = append(updates[string(k.scratch)], en)
+		case stays:
+			inserts = append(inserts, en)
+		case en.inTable:
+			deletes = append(deletes, en)
+		}
+		if !stays || en.lacks != "" {
+			list = append(list, en)
+		} else if en.listed {
+			unlist = append(unlist, en)
+		}
+		en.inTable, en.listed = stays, !stays || en.lacks != ""
+	}
+	err := errors.Join(k.delete(ctx, deletes), k.insert(ctx, p, inserts))
+	for set, entries := range updates {
+		if err == nil {
+			err = k.update(ctx, p, set, entries)
+		}
+	}
+	if err == nil {
+		err = errors.Join(k.list(ctx, list), k.unlist(ctx, unlist))
+	}
+	for _, en := range entries {
+		en.event, en.row, en.merged = nil, envelope.Row{}, nil
+	}
+	return err
+}
+
+// appendColumnsSet appends a 1 for each column of p that an update sets, and a 0 for the others.
+func (en *entry) appendColumnsSet(dst []byte, p *plan) []byte {
+	if en.row.Len() == 0 {
+		return dst
+	}
+	for _, c := range p.columns {
+		if c.constant || en.merged != nil && !en.merged[c.index].Exists() {
+			dst = append(dst, 0)
+		} else {
+			dst = append(dst, 1)
+		}
+	}
+	return dst
+}
+
+// ownValues returns the names and types of what addOwn adds.
+func (k *keySet) ownValues() (names, casts []string) {
+	if k.table.marksDeleted {
+		return []string{commitColumn, changeColumn, deletedColumn}, []string{"int8", "int8", "bool"}
+	}
+	return []string{commitColumn, changeColumn}, []string{"int8", "int8"}
+}
+
+var textTrue, textFalse = []byte("t"), []byte("f")
+
+func (k *keySet) addOwn(w valueWriter, en *entry) {
+	addInt(w, k.scratch, int64(en.version.Commit))
+	addInt(w, k.scratch, int64(en.version.Change))
+	if k.table.marksDeleted && en.live {
+		w.add(textFalse)
+	} else if k.table.marksDeleted {
+		w.add(textTrue)
+	}
+}
+
+func (k *keySet) addValues(w valueWriter, en *entry, columns []planColumn) (err error) {
+	for i := 0; i < len(columns) && err == nil; i++ {
+		k.scratch, err = columns[i].add(w, k.scratch, en.value(columns[i].index), en.event)
+	}
+	return err
+}
+
+func blameOf(entries []*entry) *envelope.Event {
+	if len(entries) == 1 {
+		return entries[0].event
+	}
+	return nil
+}
+
+func (k *keySet) insert(ctx context.Context, p *plan, entries []*entry) error {
+	if len(entries) == 0 {
+		return nil
+	}
+	names, casts := k.ownValues()
+	sourceNames, sourceCasts := namesAndCasts(p.columns)
+	return k.db.insert(ctx, insertion{
+		table: k.table.target, names: append(names, sourceNames...), types: append(casts, sourceCasts...), count: len(entries), blame: blameOf(entries),
+		write: func(w valueWriter, row int) error {
+			k.addOwn(w, entries[row])
+			return k.addValues(w, entries[row], p.columns)
+		},
+	})
+}
+
+func (k *keySet) update(ctx context.Context, p *plan, set string, entries []*entry) error {
+	key := entries[0].keyPlan.key
+	var columns []planColumn
+	for i := range set {
+		if set[i] == 1 && !slices.ContainsFunc(key, func(c planColumn) bool { return c.name == p.columns[i].name }) {
+			columns = append(columns, p.columns[i])
+		}
+	}
+	names, casts := k.ownValues()
+	sourceNames, sourceCasts := namesAndCasts(columns)
+	_, keyCasts := namesAndCasts(key)
+	names = append(names, sourceNames...)
+	r := newRows(slices.Concat(casts, sourceCasts, keyCasts)...)
+	for _, en := range entries {
+		k.addOwn(r, en)
+		if err := k.addValues(r, en, columns); err != nil {
+			return err
+		}
+		k.addKey(r, en)
+	}
+	for i := range names {
+		names[i] += " = s.c" + strconv.Itoa(i)
+	}
+	r.blame = blameOf(entries)
+	// The guard is repeated for a key that is in two partitions, after their number has been raised.
+	return k.db.queueRows(ctx, r, func(source string) string {
+		return "UPDATE " + k.table.target + " t SET " + strings.Join(names, ", ") + " FROM " + source +
+			" WHERE " + matchKey(key, len(names)) + " AND (" + storedVersion + ") <= (s.c0, s.c1)"
+	}, nil)
+}
+
+func (k *keySet) delete(ctx context.Context, entries []*entry) error {
+	if len(entries) == 0 {
+		return nil
+	}
+	key := entries[0].keyPlan.key
+	_, casts := namesAndCasts(key)
+	r := newRows(append([]string{"int8", "int8"}, casts...)...)
+	for _, en := range entries {
+		addInt(r, k.scratch, int64(en.version.Commit))
+		addInt(r, k.scratch, int64(en.version.Change))
+		k.addKey(r, en)
+	}
+	r.blame = blameOf(entries)
+	return k.db.queueRows(ctx, r, func(source string) string {
+		return "DELETE FROM " + k.table.target + " t USING " + source + " WHERE " + matchKey(key, 2) + " AND (" + storedVersion + ") <= (s.c0, s.c1)"
+	}, nil)
+}
+
+// move changes a row's key in place, so that foreign keys follow it as they did at the source.
+func (k *keySet) move(ctx context.Context, from, to *entry, e *envelope.Event) error {
+	key := to.keyPlan.key
+	names, casts := namesAndCasts(key)
+	r := newRows(append(casts, casts...)...)
+	k.addKey(r, to)
+	k.addKey(r, from)
+	for i := range names {
+		names[i] += " = s.c" + strconv.Itoa(i)
+	}
+	from.inTable, to.inTable, to.live, r.blame = false, true, true, e
+	return k.db.queueRows(ctx, r, func(source string) string {
+		return "UPDATE " + k.table.target + " t SET " + strings.Join(names, ", ") + " FROM " + source + " WHERE " + matchKey(key, len(key))
+	}, nil)
+}
+
+// list notes keys that have no live row, so that a late duplicate cannot bring one back.
+func (k *keySet) list(ctx context.Context, entries []*entry) error {
+	if len(entries) == 0 {
+		return nil
+	}
+	r := newRows("text", "int8", "int8", "text")
+	var waiting []*entry
+	for _, en := range entries {
+		r.add([]byte(en.key))
+		addInt(r, k.scratch, int64(en.version.Commit))
+		addInt(r, k.scratch, int64(en.version.Change))
+		if r.add([]byte(en.lacks)); en.lacks != "" {
+			waiting = append(waiting, en)
+		}
+	}
+	if k.table.hasAbsent = true; len(waiting) > 0 {
+		k.log.Warn("rows are left out until a delete or a backfill brings them to a known state: an update lacks a large value that the sink has never seen",
+			"table", k.table.target, "column", waiting[0].lacks, "rows", len(waiting), "listed_in", k.books.absent)
+	}
+	return k.db.queueRows(ctx, r, func(source string) string {
+		return fmt.Sprintf(`INSERT INTO %s (table_id, key, version_commit, version_change, lacks) SELECT %d, c0, c1, c2, nullif(c3, '') FROM %s
+			ON CONFLICT (table_id, key) DO UPDATE SET version_commit = excluded.version_commit, version_change = excluded.version_change,
+			lacks = excluded.lacks, since = excluded.since`, k.books.absent, k.table.id, source)
+	}, nil)
+}
+
+func (k *keySet) unlist(ctx context.Context, entries []*entry) error {
+	if len(entries) == 0 {
+		return nil
+	}
+	r := newRows("text")
+	for _, en := range entries {
+		r.add([]byte(en.key))
+	}
+	return k.db.queueRows(ctx, r, func(source string) string {
+		return fmt.Sprintf("DELETE FROM %s USING %s WHERE table_id = %d AND key = s.c0", k.books.absent, source, k.table.id)
+	}, nil)
+}
