@@ -132,10 +132,10 @@ func (s *Script) Cleanup(f func()) {
 	s.cleanups = append(s.cleanups, f)
 }
 
-// How long one step may take. Only a failing run waits this long, so both are generous.
+// Only a failing run waits this long, so both are generous.
 const (
-	testPatience   = 3 * time.Minute
-	scriptPatience = 20 * time.Minute
+	patience       = 3 * time.Minute  // for a condition to come true, and for an operation of a test
+	scriptPatience = 20 * time.Minute // for an operation of a program, which may be a download or a bulk load
 )
 
 // step bounds one operation. It ignores a test's own context, which ends before the test's clean-ups run.
@@ -143,7 +143,7 @@ func step(t T) (context.Context, context.CancelFunc) {
 	if _, ok := t.(*Script); ok {
 		return context.WithTimeout(lifetime(t), scriptPatience)
 	}
-	return context.WithTimeout(lifetime(t), testPatience)
+	return context.WithTimeout(lifetime(t), patience)
 }
 
 func lifetime(t T) context.Context {
@@ -156,7 +156,7 @@ func lifetime(t T) context.Context {
 // Eventually calls check until it returns nil, and fails with its last error when that takes too long.
 func Eventually(t T, check func() error) {
 	t.Helper()
-	ctx, cancel := step(t)
+	ctx, cancel := context.WithTimeout(lifetime(t), patience)
 	defer cancel()
 	for pause := 5 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
 		err := check()
