@@ -28,7 +28,7 @@ type Offset struct {
 
 	// Position is that of the last thing published.
 	Position Position `json:"position"`
-	// Inherited is set until the stream has shown where the transaction that Debezium left half sent commits.
+	// Inherited is set until the stream has come to the last change that Debezium sent, inside a transaction.
 	Inherited *Inherited `json:"inherited,omitempty"`
 
 	// Previous is the end of the last commit received, or the point of the last snapshot if that is later.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"slices"
 	"time"
 
@@ -52,6 +53,16 @@ func listOffsets(ctx context.Context, topic string, list func(context.Context, .
 // A transaction that is open hides all that follows its first record, whoever wrote that, so ReadToEnd
 // waits for it to end.
 func ReadToEnd(ctx context.Context, cfg config.Kafka, log *slog.Logger, topic string, partitions []int32, each func(*kgo.Record) error) ([]int64, error) {
+	return read(ctx, cfg, log, topic, partitions, math.MaxInt64, each)
+}
+
+// ReadTail is [ReadToEnd] for the last n offsets of every partition.
+func ReadTail(ctx context.Context, cfg config.Kafka, log *slog.Logger, topic string, n int64, each func(*kgo.Record) error) error {
+	_, err := read(ctx, cfg, log, topic, nil, n, each)
+	return err
+}
+
+func read(ctx context.Context, cfg config.Kafka, log *slog.Logger, topic string, partitions []int32, n int64, each func(*kgo.Record) error) ([]int64, error) {
 	// The last record is often a transaction's marker, and then nothing else shows that the end is reached.
 	client, err := Connect(ctx, cfg, log,
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(), kgo.FetchMaxWait(time.Second),
@@ -70,6 +81,9 @@ func ReadToEnd(ctx context.Context, cfg config.Kafka, log *slog.Logger, topic st
 	for i, end := range ends {
 		if partition := int32(i); partitions == nil || slices.Contains(partitions, partition) {
 			r.left[partition], from[partition] = end, kgo.NewOffset().AtStart()
+			if end > n {
+				from[partition] = kgo.NewOffset().At(end - n)
+			}
 		}
 	}
 	if err := r.dropEmpty(ctx); err != nil {

@@ -236,9 +236,6 @@ func (r *Runner) Publish(ctx context.Context) error {
 		switch {
 		case ctx.Err() != nil || (err != nil && fault.Transient(err)):
 			return errors.Join(ctx.Err(), err)
-		case errors.Is(err, plan.ErrStale):
-			r.rewind()
-			return nil
 		case err != nil || w.chunk.last:
 			return r.conclude(ctx, j.stored, j.backfill, err)
 		}
@@ -297,7 +294,7 @@ func (r *Runner) publish(ctx context.Context, j *job, w *window) error {
 				newer.Complete(event.After)
 				event.After = newer
 			}
-			if _, err := r.emitter.Row(j.table, &event, nil); err != nil {
+			if _, err := r.emitter.Row(ctx, j.table, &event, nil); err != nil {
 				return err
 			}
 		}

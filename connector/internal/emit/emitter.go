@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
-	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -103,6 +102,9 @@ type Table struct {
 	*catalog.Table
 	// Topic is where its records go.
 	Topic *publish.Topic
+	// Describe, if it is set, gives a new description when a row does not fit the schema. ALTER TYPE … ADD VALUE,
+	// for one, sends no Relation message.
+	Describe func(context.Context) (*catalog.Table, error)
 
 	plan   *plan.Table
 	name   string
@@ -116,8 +118,7 @@ func (e *Emitter) Table(ctx context.Context, source *catalog.Table) (*Table, err
 	if err != nil {
 		return nil, err
 	}
-	unique := len(source.RowKey) > 0 && !slices.ContainsFunc(source.RowKey, func(c int) bool { return !slices.Contains(source.Key, c) })
-	topic, err := e.topics.Table(ctx, compiled.Topic, unique)
+	topic, err := e.topics.Table(ctx, compiled.Topic, source.KeyUnique)
 	if err != nil {
 		return nil, err
 	}
@@ -130,6 +131,22 @@ func (e *Emitter) Table(ctx context.Context, source *catalog.Table) (*Table, err
 		Table: source, Topic: topic, plan: compiled, name: source.String(),
 		stored: e.state.Table(source.Schema, source.Name), shape: hex.EncodeToString(sum[:8]),
 	}, nil
+}
+
+func (e *Emitter) recompile(ctx context.Context, t *Table) error {
+	source := t.Table
+	if t.Describe != nil {
+		var err error
+		if source, err = t.Describe(ctx); err != nil {
+			return err
+		}
+	}
+	wider, err := e.Table(ctx, source)
+	if err == nil {
+		wider.Describe = t.Describe
+		*t = *wider
+	}
+	return err
 }
 
 // Announce publishes a table's shape for the events from version on, unless it is the last one published.
@@ -149,6 +166,10 @@ func (e *Emitter) Announce(t *Table, version envelope.Version) error {
 		return tooLarge("the description of table "+t.name, size, e.control)
 	}
 	e.batch.Add(e.control.Name, key, value, nil, time.Now())
+	if t.stored.Shape != "" && t.Describe != nil {
+		e.log.Info("a table's schema has changed; if ADD COLUMN … DEFAULT or a new type changed its existing rows, PostgreSQL sends no events for them, "+
+			"and `walpost snapshot FILE TABLE` publishes them", "table", t.name)
+	}
 	t.stored.Shape = t.shape
 	e.state.Touch(t.stored)
 	return nil

@@ -2,6 +2,7 @@ package emit
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,24 +19,32 @@ import (
 
 // Row adds the records of an insert, update or delete, or of a row that a snapshot read. Reselected lists the
 // columns of the new row that were read from the table. It reports whether that row was published, and whole.
-//
-// An error that is [plan.ErrStale] asks for another try with a new [Table].
-func (e *Emitter) Row(t *Table, event *plan.Event, reselected []int) (bool, error) {
+func (e *Emitter) Row(ctx context.Context, t *Table, event *plan.Event, reselected []int) (bool, error) {
+	const attempts = 3 // Each of the two events of a key change may need a wider schema.
+	whole, err := e.allOrNone(t, event, reselected)
+	for attempt := 1; attempt < attempts && errors.Is(err, plan.ErrStale); attempt++ {
+		if err = e.recompile(ctx, t); err == nil {
+			whole, err = e.allOrNone(t, event, reselected)
+		}
+	}
+	if _, unfit := errors.AsType[unfitError](err); unfit && e.cfg.Events.SkipFailed {
+		e.log.Warn("dropped a change, as event.processing.failure.handling.mode or errors.tolerance allows", "error", err)
+		return false, nil
+	}
+	return whole, err
+}
+
+func (e *Emitter) allOrNone(t *Table, event *plan.Event, reselected []int) (bool, error) {
 	if err := e.announceFresh(t, event.Version); err != nil {
 		return false, err
 	}
 	mark, counted := e.batch.Mark(), e.transaction.total
 	whole, err := e.row(t, event, reselected)
-	if err == nil {
-		return whole, nil
+	if err != nil {
+		e.batch.Rewind(mark)
+		e.transaction.uncount(t.name, counted)
 	}
-	e.batch.Rewind(mark)
-	e.transaction.uncount(t.name, counted)
-	if _, unfit := errors.AsType[unfitError](err); unfit && e.cfg.Events.SkipFailed && !errors.Is(err, plan.ErrStale) {
-		e.log.Warn("dropped a change, as event.processing.failure.handling.mode or errors.tolerance allows", "error", err)
-		return false, nil
-	}
-	return false, err
+	return whole, err
 }
 
 func (e *Emitter) row(t *Table, event *plan.Event, reselected []int) (bool, error) {

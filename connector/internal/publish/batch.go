@@ -2,6 +2,7 @@
 package publish
 
 import (
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -75,6 +76,21 @@ func (b *Batch) Mark() Mark { return Mark{len(b.slab), len(b.records), len(b.flo
 func (b *Batch) Rewind(mark Mark) {
 	clear(b.records[mark.records:]) // They may hold large values on the heap.
 	b.slab, b.records, b.floors, b.size = b.slab[:mark.slab], b.records[:mark.records], b.floors[:mark.floors], mark.size
+}
+
+// Since returns the records that were added after mark. They last until the batch next changes.
+func (b *Batch) Since(mark Mark) []kgo.Record { return b.records[mark.records:] }
+
+// Remove takes back the first n of the records for a topic that were added after mark.
+func (b *Batch) Remove(mark Mark, topic string, n int) {
+	kept := slices.DeleteFunc(b.Since(mark), func(record kgo.Record) bool {
+		if record.Topic != topic {
+			return false
+		}
+		n--
+		return n >= 0
+	})
+	b.records = b.records[:mark.records+len(kept)]
 }
 
 func (b *Batch) reset() {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pglogrepl"
 
+	"github.com/walpost/walpost/connector/internal/catalog"
 	"github.com/walpost/walpost/connector/internal/emit"
 	"github.com/walpost/walpost/connector/internal/plan"
 	"github.com/walpost/walpost/connector/internal/wal"
@@ -105,8 +106,8 @@ func (s *session) fresh() bool { return s.at.Compare(s.state.Position) > 0 }
 
 // done moves the state past the present message, unless that has failed.
 func (s *session) done(err error) error {
-	if err == nil && s.fresh() {
-		s.state.Position = s.at
+	if order := s.at.Compare(s.state.Position); err == nil && order >= 0 {
+		s.state.Position, s.state.Inherited = s.at, nil
 	}
 	s.emitter.Replay(false)
 	return err
@@ -130,8 +131,9 @@ func (s *session) begin(ctx context.Context, m *wal.Message) error {
 	t := &s.transaction
 	if inherited := s.state.Inherited; inherited != nil && inherited.XID == t.XID {
 		s.state.Position = offsets.Position{Commit: t.Commit, Change: inherited.Change, Nth: inherited.Nth}
+	} else {
+		s.state.Inherited = nil
 	}
-	s.state.Inherited = nil
 	s.reach(t.Commit)
 	if err := errors.Join(s.attend(ctx), s.forgetSeen(ctx, maxUnseen)); err != nil {
 		return err
@@ -178,14 +180,17 @@ func (s *session) row(ctx context.Context, messages []wal.Message) error {
 	}
 	event := s.changeEvent(operations[m.Kind()], m.LSN)
 	event.Before, event.After, event.KeyOnly = c.Before, c.After, c.KeyOnly
-	if !s.fresh() {
-		_, err := s.emitter.Row(r.table, event, nil)
+	switch {
+	case s.state.Inherited != nil && s.at == s.state.Position:
+		return s.completeInherited(ctx, r, event, messages)
+	case !s.fresh():
+		_, err := s.emitter.Row(ctx, r.table, event, nil)
 		return err
-	}
-	if r.signals && m.Kind() == wal.Insert {
+	case r.signals && m.Kind() == wal.Insert:
 		return s.signalRow(ctx, r, event)
+	default:
+		return s.publishRow(ctx, r, event, messages)
 	}
-	return s.publishRow(ctx, r, event, messages)
 }
 
 func (s *session) publishRow(ctx context.Context, r *relation, event *plan.Event, messages []wal.Message) error {
@@ -193,13 +198,7 @@ func (s *session) publishRow(ctx context.Context, r *relation, event *plan.Event
 	if err != nil {
 		return err
 	}
-	whole, err := s.emitter.Row(r.table, event, reselected)
-	if errors.Is(err, plan.ErrStale) {
-		// ALTER TYPE … ADD VALUE sends no Relation message.
-		if err = s.compile(ctx, r); err == nil {
-			whole, err = s.emitter.Row(r.table, event, reselected)
-		}
-	}
+	whole, err := s.emitter.Row(ctx, r.table, event, reselected)
 	if err == nil {
 		s.backfills.Changed(r.table.Table, event.Before, event.After, whole)
 	}
@@ -278,13 +277,14 @@ func (s *session) relation(ctx context.Context, oid uint32) (*relation, error) {
 }
 
 func (s *session) compile(ctx context.Context, r *relation) error {
-	source, err := s.catalog.Streamed(ctx, s.conn, r.message)
+	describe := func(ctx context.Context) (*catalog.Table, error) { return s.catalog.Streamed(ctx, s.conn, r.message) }
+	source, err := describe(ctx)
 	if err != nil {
 		return err
 	}
-	table, err := s.emitter.Table(ctx, source)
-	if err == nil {
-		r.table = table
+	if r.table, err = s.emitter.Table(ctx, source); err != nil {
+		return err
 	}
-	return err
+	r.table.Describe = describe
+	return nil
 }

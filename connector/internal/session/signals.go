@@ -38,7 +38,7 @@ func (s *session) signalRow(ctx context.Context, r *relation, event *plan.Event)
 	if err := s.prepareFor(ctx, sig); err != nil {
 		return err
 	}
-	if _, err := s.emitter.Row(r.table, event, nil); err != nil {
+	if _, err := s.emitter.Row(ctx, r.table, event, nil); err != nil {
 		return err
 	}
 	// From here the change counts as done, even if a notification about it fails.

@@ -46,6 +46,9 @@ func (s *session) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := s.review(ctx, tables, resuming); err != nil {
+		return err
+	}
 	if resuming {
 		err = s.resume(ctx, tables, inheritance)
 	} else {
@@ -183,6 +186,9 @@ func (s *session) snapshotOnly(ctx context.Context) error {
 	}
 	tables, err := s.watcher.first(ctx, s.conn)
 	if err != nil {
+		return err
+	}
+	if err := s.review(ctx, tables, false); err != nil {
 		return err
 	}
 	if err := s.snapshotAll(ctx, tables, s.state.Status != "" || inheritance != nil); err != nil {

@@ -1,14 +1,20 @@
 package session
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/walpost/walpost/connector/internal/plan"
 	"github.com/walpost/walpost/connector/internal/publication"
 	"github.com/walpost/walpost/connector/internal/wal"
+	"github.com/walpost/walpost/envelope"
+	"github.com/walpost/walpost/internal/kafka"
 	"github.com/walpost/walpost/offsets"
 	"github.com/walpost/walpost/signal"
 )
@@ -72,4 +78,61 @@ func (s *session) adopt(ctx context.Context, tables []publication.Table, heir *i
 		}
 	}
 	return nil
+}
+
+// completeInherited sends what is missing of the last change that Debezium sent. A delete, its tombstone and the create
+// of a key change share one offset, and Debezium may have stopped between them.
+func (s *session) completeInherited(ctx context.Context, r *relation, event *plan.Event, messages []wal.Message) error {
+	if len(r.table.Key) == 0 || (event.Op != envelope.OpDelete && !r.table.KeyDiffers(event.Before, event.After)) {
+		_, err := s.emitter.Row(ctx, r.table, event, nil)
+		return err
+	}
+	reselected, err := s.reread(ctx, r.table, messages)
+	if err != nil {
+		return err
+	}
+	s.emitter.Replay(false)
+	mark, topic := s.batch.Mark(), r.table.Topic.Name
+	if _, err := s.emitter.Row(ctx, r.table, event, reselected); err != nil {
+		return err
+	}
+	records := slices.DeleteFunc(slices.Clone(s.batch.Since(mark)), func(record kgo.Record) bool { return record.Topic != topic })
+	sent := 1
+	for ; sent < len(records); sent++ {
+		present, err := s.wasSent(ctx, &records[sent])
+		if err != nil {
+			s.batch.Remove(mark, topic, len(records))
+			return err
+		} else if !present {
+			s.log.Info("completing a change that Debezium left half sent", "table", r.table.String(), "records", len(records)-sent)
+			break
+		}
+	}
+	s.batch.Remove(mark, topic, sent)
+	return nil
+}
+
+// wasSent reports whether the last record of a key in its topic is the same kind as record: a tombstone,
+// or the create of a key change.
+func (s *session) wasSent(ctx context.Context, record *kgo.Record) (bool, error) {
+	// What Debezium sent last is at the end, but for a batch that it may have aborted.
+	const tail = 32 << 10
+	var last *kgo.Record
+	err := kafka.ReadTail(ctx, s.cfg.Consumer, s.log, record.Topic, tail, func(other *kgo.Record) error {
+		if bytes.Equal(other.Key, record.Key) {
+			last = other
+		}
+		return nil
+	})
+	switch {
+	case errors.Is(err, kerr.TopicAuthorizationFailed):
+		s.log.Warn("cannot see whether Debezium sent all records of its last change, so some may come twice", "error", err)
+		return false, nil
+	case err != nil || last == nil:
+		return false, err
+	case record.Value == nil:
+		return last.Value == nil, nil
+	default:
+		return slices.ContainsFunc(last.Headers, func(h kgo.RecordHeader) bool { return h.Key == envelope.HeaderOldKey }), nil
+	}
 }

@@ -173,7 +173,7 @@ func (s *Snapshot) publishRow(ctx context.Context, j *job, line []byte, marker p
 	}
 	var err error
 	if s.event.After, err = tuple.FromCopy(s.event.After, line, len(j.source.Columns)); err == nil {
-		_, err = s.env.Emitter.Row(j.table, &s.event, nil)
+		_, err = s.env.Emitter.Row(ctx, j.table, &s.event, nil)
 	}
 	if err != nil {
 		return j.failed(err)
