@@ -61,7 +61,7 @@ func TestRetriesEndWhereTheUserSays(t *testing.T) {
 	r.Properties["database.port"] = postgres.Port()
 	r.Start()
 	postgres.Refuse()
-	r.Fails("errors.max.retries")
+	r.Fails("giving up after 2 retries")
 }
 
 func TestTerminationDoesNotWaitForAServerThatIsAway(t *testing.T) {

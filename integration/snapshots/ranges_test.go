@@ -130,7 +130,7 @@ func TestLongSnapshotLogsItsProgress(t *testing.T) {
 	r := audit.New(t, audit.Accounts(5000))
 	r.Valve().HoldAt("row 4000.")
 	r.Launch()
-	r.AwaitLine("public.accounts", "rows=", "left=")
+	r.AwaitLine("public.accounts", "rows=", "time_left=")
 	if strings.ContainsAny(r.Walpost.Log(), "\r\x1b") {
 		t.Error("a progress bar was drawn into a pipe")
 	}
