@@ -124,7 +124,7 @@ func (b *bench) measure(s *stack.Script, sc scenario) []outcome {
 		for i, o := range outcomes {
 			b.step(s, fmt.Sprintf("round %d of %d, %s", round+1, b.rounds, o.name), func(s *stack.Script) {
 				r := o.run(s)
-				s.Logf("    %s %s a second, and the output is right", stack.Grouped(float64(b.size)/r.elapsed.Seconds()), sc.unit)
+				s.Logf("          right output in %.2f s, the first of it after %.2f s", r.elapsed.Seconds(), r.startUp.Seconds())
 				outcomes[i].results = append(outcomes[i].results, r)
 			})
 		}

@@ -139,7 +139,7 @@ func (r *captureRun) readable(s *stack.Script) int64 {
 
 // follow waits for the first records, without timing them.
 func (r *captureRun) follow(s *stack.Script, records int64) {
-	r.meter.follow(s, r.running, func() (int64, bool) {
+	r.meter.follow(s, r.running, r.began, func() (int64, bool) {
 		n := r.readable(s)
 		return min(n, records), n >= records
 	})
@@ -148,12 +148,10 @@ func (r *captureRun) follow(s *stack.Script, records int64) {
 // complete times the run to its last record, stops the connector and audits the topic.
 func (r *captureRun) complete(s *stack.Script) result {
 	records := recordCount(r.changes)
-	ended := r.meter.follow(s, r.running, func() (int64, bool) {
+	measured := r.meter.follow(s, r.running, r.began, func() (int64, bool) {
 		n := r.readable(s)
 		return n, n >= records
 	})
-	measured := ended.since(r.began)
-	measured.memory = peakMemory(s, r.pid)
 	r.stop()
 	auditTopic(s, r.kafka, r.topic, r.format, r.changes)
 	return measured

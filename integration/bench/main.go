@@ -22,6 +22,7 @@ type options struct {
 	format       format
 	size, rounds int
 	profiles     string
+	verbose      bool
 
 	sourceSettings, sinkSettings stack.Properties
 }
@@ -59,6 +60,7 @@ func parse(args []string) (options, error) {
 	flags.IntVar(&o.size, "size", 1_000_000, "changes in the backlog, and rows in the table")
 	flags.IntVar(&o.rounds, "rounds", 1, "runs of each subject")
 	flags.StringVar(&o.profiles, "profile", "", "write walpost's CPU profiles to this `folder`")
+	flags.BoolVar(&o.verbose, "verbose", false, "print walpost's log after each run")
 	flags.StringToStringVar(&o.sourceSettings, "set", nil, "a property of walpost's connector, as `name=value`")
 	flags.StringToStringVar(&o.sinkSettings, "set-sink", nil, "a property of walpost's sink, as `name=value`")
 	if err := flags.Parse(args); err != nil {

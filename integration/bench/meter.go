@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"os"
 	"strconv"
@@ -13,7 +14,7 @@ import (
 
 // result is what one run took.
 type result struct {
-	elapsed                 time.Duration
+	elapsed, startUp        time.Duration // start-up is the part before the first output
 	cpu, postgres, kafkaCPU time.Duration // CPU time of the subject and of the servers
 	memory                  int64         // the subject's peak resident bytes
 }
@@ -49,18 +50,22 @@ const (
 	healthEvery, stallLimit = 5 * time.Second, 2 * time.Minute
 )
 
-// follow polls progress, a number that grows, and returns the reading at which it last grew.
-func (m meter) follow(s *stack.Script, r *running, progress func() (n int64, enough bool)) reading {
+// follow polls progress, a number that grows, and returns what the run took from began until it last grew.
+func (m meter) follow(s *stack.Script, r *running, began reading, progress func() (n int64, enough bool)) result {
 	var last int64
-	moved, asked := m.read(), time.Now()
+	var startUp time.Duration
+	moved, asked := began, time.Now()
 	for {
 		n, enough := progress()
 		still := time.Since(moved.at)
 		switch {
 		case n != last:
 			last, moved = n, m.read()
+			startUp = cmp.Or(startUp, moved.at.Sub(began.at))
 		case enough && still > settle:
-			return moved
+			measured := moved.since(began)
+			measured.startUp, measured.memory = startUp, peakMemory(s, r.pid)
+			return measured
 		case still > stallLimit:
 			s.Fatalf("no progress for %v", stallLimit)
 		case min(still, time.Since(asked)) > healthEvery:

@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -62,9 +64,7 @@ func runSink(s *stack.Script, b *bench, build build, topic string, target *stack
 
 	sink := b.startWalpost(s, build, "sink", file)
 	meter := b.meter(s, sink.pid)
-	began := meter.read()
-	measured := meter.follow(s, sink, func() (int64, bool) { return applied(s, conn, changes) }).since(began)
-	measured.memory = peakMemory(s, sink.pid)
+	measured := meter.follow(s, sink, meter.read(), func() (int64, bool) { return applied(s, conn, changes) })
 	sink.stop()
 	return measured
 }
@@ -129,11 +129,15 @@ func upsertRowWise(s *stack.Script, b *bench, target *stack.Database, changes []
 		}
 	}()
 	var err error
+	var startUp time.Duration
 	for batch := range batches {
 		if err == nil {
 			err = conn.SendBatch(s.Context(), batch).Close() // pgx prepares each statement once; a batch is one transaction
+			startUp = cmp.Or(startUp, time.Since(began.at))
 		}
 	}
 	stack.Check(s, "upserting", err)
-	return meter.read().since(began)
+	measured := meter.read().since(began)
+	measured.startUp = startUp
+	return measured
 }

@@ -51,6 +51,9 @@ func (b *bench) startWalpost(s *stack.Script, build build, args ...string) *runn
 			if status := process.Stop(s); status != 0 {
 				s.Fatalf("%s stopped with status %d", build.name, status)
 			}
+			if b.verbose {
+				s.Logf("%s", process.Log())
+			}
 		},
 	}
 }
