@@ -13,6 +13,9 @@ type Table struct {
 	// OID is set once the table's existing rows are published, are on their way, or are not wanted.
 	// Another table under the same name has another OID.
 	OID uint32 `json:"oid,omitempty"`
+	// Listing is the OID of the publication's entry for the table. One that was taken out and put back,
+	// and so has missed changes, has another.
+	Listing uint32 `json:"listing,omitempty"`
 	// Shape is a fingerprint of the description that the control topic last got.
 	Shape string `json:"shape,omitempty"`
 	// Snapshots are the initial and blocking snapshots that are unfinished, oldest first.
@@ -73,6 +76,8 @@ type Backfill struct {
 	Reading
 	// Turn orders the backfills of all tables.
 	Turn int64 `json:"turn"`
+	// From is where the stream must be before the backfill begins. What lies before may be of an earlier table.
+	From LSN `json:"from,omitempty"`
 	// Filter is the condition that a signal gave, and Surrogate the column that it chose to go by.
 	Filter    string `json:"filter,omitempty"`
 	Surrogate string `json:"surrogate,omitempty"`

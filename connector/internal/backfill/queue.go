@@ -89,6 +89,10 @@ func (r *Runner) choose() {
 	if backfill == nil {
 		return
 	}
+	if r.from = backfill.From; r.state.Position.Commit < r.from {
+		r.settled = false
+		return
+	}
 	if backfill.Since == nil {
 		// What is streamed from here on may supersede a row, and so must not fall below the floor.
 		backfill.Since = new(r.state.ChangeVersion(r.state.Horizon + 1))

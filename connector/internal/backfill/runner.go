@@ -47,7 +47,9 @@ type Runner struct {
 
 	job *job
 	// settled is set while job is known to be the one that should run, or rightly nil.
-	settled  bool
+	settled bool
+	// from is where the stream must be before the next backfill may begin.
+	from     offsets.LSN
 	identity []byte
 }
 
@@ -115,7 +117,7 @@ func (r *Runner) Results() <-chan Result { return r.results }
 
 // Advance starts the next read, if one is due. The read ends with ctx.
 func (r *Runner) Advance(ctx context.Context) {
-	if !r.settled {
+	if !r.settled && r.state.Position.Commit >= r.from {
 		r.choose()
 	}
 	j := r.job

@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"log/slog"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -37,9 +38,14 @@ func (s *session) loop(ctx context.Context, signals <-chan *kgo.Record) error {
 
 	// The first commit stores the offset, and confirms it.
 	err := s.ship(ctx)
-	for overdue := false; err == nil; {
+	var overdue, announced bool
+	for err == nil {
 		if err = s.attend(ctx); err != nil || (s.releasing && s.between() && !s.snapshotDue) {
 			break
+		}
+		if !announced && !s.snapshotDue && !s.releasing {
+			announced = true
+			s.emitter.Log(slog.LevelInfo, "streaming", "slot", s.cfg.Slot.Name, "from", s.state.Position.String(), "tables", len(s.captured))
 		}
 		var idle <-chan struct{}
 		if overdue || s.unshipped() {

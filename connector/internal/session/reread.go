@@ -10,6 +10,7 @@ import (
 	"github.com/walpost/walpost/connector/internal/reread"
 	"github.com/walpost/walpost/connector/internal/visibility"
 	"github.com/walpost/walpost/connector/internal/wal"
+	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/config"
 )
 
@@ -32,6 +33,9 @@ func (s *session) wanted(table *emit.Table, kind wal.Kind, c *wal.Change) []int 
 	}
 	// No earlier record of a new key has the value. An update that moves a row into a row filter comes as an insert.
 	newKey := kind == wal.Insert || table.KeyDiffers(c.Before, c.After)
+	if skipped := s.cfg.Events.Skipped; (newKey && skipped[envelope.OpCreate]) || (!newKey && skipped[envelope.OpUpdate]) {
+		return nil
+	}
 	mode := s.cfg.Events.Unavailable
 	if newKey || mode == config.UnavailableReselect || (mode != config.UnavailablePlaceholder && table.Topic.Compacted) {
 		return lacking

@@ -61,11 +61,8 @@ func (s *session) start(ctx context.Context) error {
 	s.state.Slot, s.state.Database, s.state.SystemID, s.state.Timeline = s.cfg.Slot.Name, s.cfg.Database.Name, system.ID, system.Timeline
 
 	s.logEnd = system.End
-	if s.stream, err = s.replication.Start(ctx, s.cfg, s.state.Position.Commit, s.memory.strikes); err != nil {
-		return err
-	}
-	s.log.Info("streaming", "slot", s.cfg.Slot.Name, "from", s.state.Position.String(), "tables", len(tables))
-	return nil
+	s.stream, err = s.replication.Start(ctx, s.cfg, s.state.Position.Commit, s.memory.strikes)
+	return err
 }
 
 // findSlot returns nil if the slot does not exist, and refuses one that cannot be ours.
@@ -141,9 +138,7 @@ func (s *session) startAfresh(ctx context.Context, system wal.System, slot *wal.
 func (s *session) snapshotAll(ctx context.Context, tables []publication.Table, floor bool) error {
 	s.dropInitialSnapshots()
 	for _, t := range tables {
-		stored := s.state.Table(t.Schema, t.Name)
-		stored.OID = t.OID
-		s.state.Touch(stored)
+		stored := s.know(t)
 		wanted, err := s.wantsRows(stored)
 		if err != nil {
 			return err
@@ -151,6 +146,9 @@ func (s *session) snapshotAll(ctx context.Context, tables []publication.Table, f
 		// What was begun from another position cannot be resumed from this one.
 		for _, other := range stored.Snapshots {
 			other.Left = nil
+		}
+		for _, other := range stored.Backfills {
+			other.From = 0
 		}
 		if wanted {
 			stored.Snapshots = slices.Insert(stored.Snapshots, 0, &offsets.Snapshot{Reading: offsets.Reading{Floor: floor}})

@@ -9,6 +9,7 @@ import (
 	"github.com/walpost/walpost/connector/internal/catalog"
 	"github.com/walpost/walpost/connector/internal/fault"
 	"github.com/walpost/walpost/connector/internal/publication"
+	"github.com/walpost/walpost/connector/internal/query"
 	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/offsets"
@@ -62,13 +63,13 @@ func (s *session) follow(ctx context.Context) error {
 func (s *session) reconcile(ctx context.Context, tables []publication.Table) error {
 	defer s.noteSnapshotsDue()
 	s.captured = s.captured[:0]
-	oids := make(map[*offsets.Table]uint32, len(tables))
+	found := make(map[*offsets.Table]publication.Table, len(tables))
 	for _, t := range tables {
 		stored := s.state.Table(t.Schema, t.Name)
-		s.captured, oids[stored] = append(s.captured, stored), t.OID
+		s.captured, found[stored] = append(s.captured, stored), t
 	}
 	for _, stored := range s.state.Tables() {
-		if oid, ok := oids[stored]; !ok || (stored.OID != 0 && stored.OID != oid) {
+		if t, ok := found[stored]; !ok || (stored.OID != 0 && (stored.OID != t.OID || stored.Listing != t.Listing)) {
 			if err := s.forget(ctx, stored); err != nil {
 				return err
 			}
@@ -79,7 +80,7 @@ func (s *session) reconcile(ctx context.Context, tables []publication.Table) err
 	}
 	for _, stored := range s.captured {
 		if stored.OID == 0 {
-			if err := s.welcome(ctx, stored, oids[stored]); err != nil {
+			if err := s.welcome(ctx, found[stored]); err != nil {
 				return err
 			}
 		}
@@ -103,14 +104,15 @@ func (s *session) forget(ctx context.Context, table *offsets.Table) error {
 
 // welcome has a new table read: beside the stream if it can be, and else by a snapshot. A floor follows either,
 // since the topic may hold the rows of an earlier table of that name, or of this one before it missed changes.
-func (s *session) welcome(ctx context.Context, table *offsets.Table, oid uint32) error {
+func (s *session) welcome(ctx context.Context, t publication.Table) error {
+	table := s.state.Table(t.Schema, t.Name)
 	wanted, err := s.wantsRows(table)
 	if err != nil {
 		return err
 	}
 	chunked := false
 	if _, overridden := s.cfg.Snapshot.Overrides[table.String()]; wanted && !overridden {
-		source, err := s.catalog.Current(ctx, s.conn, oid)
+		source, err := s.catalog.Current(ctx, s.conn, t.OID)
 		if errors.Is(err, catalog.ErrNoTable) {
 			return nil
 		} else if err != nil {
@@ -118,16 +120,27 @@ func (s *session) welcome(ctx context.Context, table *offsets.Table, oid uint32)
 		}
 		chunked = len(source.RowKey) > 0
 	}
-	table.OID = oid
-	s.state.Touch(table)
+	now, err := query.Flushed(ctx, s.conn)
+	if err != nil {
+		return err
+	}
+	s.know(t)
 	s.log.Info("capturing a new table", "table", table.String(), "existing_rows", wanted)
 	if chunked {
-		s.backfills.Add(table, offsets.Backfill{Reading: offsets.Reading{Floor: true}})
+		s.backfills.Add(table, offsets.Backfill{Reading: offsets.Reading{Floor: true}, From: now})
 		return s.backfills.Started(ctx, "")
 	} else if wanted {
 		table.Snapshots = append(table.Snapshots, &offsets.Snapshot{Reading: offsets.Reading{Floor: true}})
 	}
 	return nil
+}
+
+// know notes that a table's existing rows are seen to.
+func (s *session) know(t publication.Table) *offsets.Table {
+	table := s.state.Table(t.Schema, t.Name)
+	table.OID, table.Listing = t.OID, t.Listing
+	s.state.Touch(table)
+	return table
 }
 
 // wantsRows reports whether a table's existing rows are published without anyone asking.

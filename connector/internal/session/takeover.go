@@ -60,9 +60,7 @@ func (s *session) inherit(ctx context.Context, slot *wal.Slot) (*inheritance, er
 func (s *session) adopt(ctx context.Context, tables []publication.Table, heir *inheritance) error {
 	if heir.first {
 		for _, t := range tables {
-			stored := s.state.Table(t.Schema, t.Name)
-			stored.OID = t.OID
-			s.state.Touch(stored)
+			s.know(t)
 		}
 	}
 	if err := s.reconcile(ctx, tables); err != nil {

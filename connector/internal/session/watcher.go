@@ -28,7 +28,7 @@ type watcher struct {
 	last   []publication.Table
 
 	foundMu sync.Mutex // apart, so that take does not wait for a look
-	// found holds each list that differed from the one before. A table that left and came back is missing from one.
+	// found holds each list that differed from the one before.
 	found [][]publication.Table
 }
 
