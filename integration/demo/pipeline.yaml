@@ -14,3 +14,4 @@ source:  # Debezium's properties, unchanged
 sinks:
   - name: replica
     connection.url: postgres://postgres@127.0.0.1:$PORT/replica
+    consumer.override.session.timeout.ms: 6000  # the demo is in a hurry

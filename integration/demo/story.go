@@ -136,7 +136,10 @@ func (d *demo) crash() {
 
 	d.run()
 	d.walpost.AwaitLog(d.Script, "streaming")
-	d.passed("streaming again, from the offset that was committed with the last records")
+	d.passed("the connector streams again, from the offset that it committed with its last records")
+	d.say("Kafka hands the sink its partitions once the dead copy's session has timed out, in six seconds…")
+	d.walpost.AwaitLog(d.Script, "partitions assigned")
+	d.passed("the sink goes on from the position that it committed with its last rows")
 	d.shop.awaitChanges(d.Script, 500)
 }
 
