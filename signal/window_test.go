@@ -163,6 +163,9 @@ func (w *world) close(t *rapid.T) {
 		if was, ok := w.topic[key]; ok && (r.small < was.small || (was.large != 0 && r.large < was.large)) {
 			t.Fatalf("key %d goes back from %v to %v", key, was, r)
 		}
+		if r.small > w.streamed {
+			t.Fatalf("key %d is published as %v ahead of the stream, which will take it back", key, r)
+		}
 		w.topic[key] = r
 	}
 	w.windows, w.next = w.windows[1:], p.from+chunkSize
