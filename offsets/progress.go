@@ -111,6 +111,8 @@ type Signals struct {
 	Outcomes []Outcome `json:"outcomes,omitempty"`
 }
 
+func (s *Signals) keepLatest(n int) { s.Outcomes = s.Outcomes[max(0, len(s.Outcomes)-n):] }
+
 // Outcome is the end of one table's part in a signal.
 type Outcome struct {
 	Signal string `json:"signal"`

@@ -99,8 +99,8 @@ func (s *State) TouchSignals() { s.signalsChanged = true }
 // Conclude records an outcome. A failure mars what is left of the same signal. It reports whether anything is left.
 func (s *State) Conclude(outcome Outcome) bool {
 	outcome.Table, outcome.Failure = fmt.Sprintf("%.200s", outcome.Table), fmt.Sprintf("%.500s", outcome.Failure)
-	kept := s.Signals.Outcomes[max(0, len(s.Signals.Outcomes)+1-maxOutcomes):]
-	s.Signals.Outcomes, s.signalsChanged = append(kept, outcome), true
+	s.Signals.Outcomes, s.signalsChanged = append(s.Signals.Outcomes, outcome), true
+	s.Signals.keepLatest(maxOutcomes)
 	left := false
 	for _, table := range s.tables {
 		for _, reading := range table.Readings() {
@@ -143,7 +143,7 @@ func (s *State) Store(put func(key, value []byte)) error {
 	}
 	if s.signalsChanged {
 		store(recordKey{Kind: kindSignals}, &recordValue{Signals: &s.Signals})
-		s.Signals.Outcomes = s.Signals.Outcomes[max(0, len(s.Signals.Outcomes)-keptOutcomes):]
+		s.Signals.keepLatest(keptOutcomes)
 	}
 	store(recordKey{Kind: kindOffset}, &recordValue{Offset: &s.Offset})
 	clear(s.changed)

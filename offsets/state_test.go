@@ -128,9 +128,9 @@ func TestOutcomesFitInOneRecord(t *testing.T) {
 	for range 2000 {
 		s.Conclude(offsets.Outcome{Signal: long[:256], Table: long, Failure: long})
 	}
-	first, second := len(stored(t, s)), 0
+	first := len(stored(t, s))
 	s.TouchSignals()
-	if second = len(stored(t, s)); first > kafkaDefault || second > first/8 {
+	if second := len(stored(t, s)); first > kafkaDefault || second > first/8 {
 		t.Errorf("they took %d bytes, and then %d", first, second)
 	}
 }

@@ -23,7 +23,7 @@ import (
 func send(ctx context.Context, cfg *config.Source, log *slog.Logger, sig signal.Signal) error {
 	const kafkaWay = "add kafka to signal.enabled.channels"
 	signals := &cfg.Signals
-	if signals.FromTable && signals.Table != "" && !(signals.ReadOnly && signals.Topic != "") {
+	if signals.FromTable && signals.Table != "" && (!signals.ReadOnly || signals.Topic == "") {
 		table := pgx.Identifier{signals.Schema, signals.Table}.Sanitize()
 		err := insert(ctx, cfg.Database, table, sig)
 		code := postgres.Code(err)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -74,14 +75,18 @@ func (w *watermarks) write(ctx context.Context, conn *pgx.Conn, synchronous, sta
 }
 
 func (w *watermarks) insert(req *request, suffix string, kind signal.Type, closed string) string {
-	data := `{"openWindowTimestamp": "` + w.opened + `"`
-	for _, field := range [][2]string{{"closeWindowTimestamp", closed}, {"correlationId", req.backfill.Signal}, {"dataCollectionId", req.table.String()}} {
+	var fields []string
+	for _, field := range [][2]string{
+		{"openWindowTimestamp", w.opened}, {"closeWindowTimestamp", closed},
+		{"correlationId", req.backfill.Signal}, {"dataCollectionId", req.table.String()},
+	} {
 		if field[1] != "" {
 			value, _ := json.Marshal(field[1]) // Strings always encode.
-			data += `, "` + field[0] + `": ` + string(value)
+			fields = append(fields, `"`+field[0]+`": `+string(value))
 		}
 	}
-	return fmt.Sprintf("INSERT INTO %s VALUES (%s, %s, %s)", w.table(), postgres.Literal(w.id+suffix), postgres.Literal(string(kind)), postgres.Literal(data+"}"))
+	data := "{" + strings.Join(fields, ", ") + "}"
+	return fmt.Sprintf("INSERT INTO %s VALUES (%s, %s, %s)", w.table(), postgres.Literal(w.id+suffix), postgres.Literal(string(kind)), postgres.Literal(data))
 }
 
 func now() string { return time.Now().UTC().Format(time.RFC3339Nano) }

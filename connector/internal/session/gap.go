@@ -54,11 +54,12 @@ func (s *session) logGap(ctx context.Context, system wal.System) (gap, error) {
 		return gap{fmt.Sprintf("this is another cluster, with system id %s and not %s", system.ID, o.SystemID), moved}, nil
 	case o.Timeline != 0 && o.Timeline != system.Timeline:
 		fork, descends, err := s.replication.Fork(ctx, system, o.Timeline)
-		if err != nil {
+		switch {
+		case err != nil:
 			return gap{}, err
-		} else if !descends {
+		case !descends:
 			return gap{fmt.Sprintf("the server is on timeline %d, which does not descend from timeline %d", system.Timeline, o.Timeline), moved}, nil
-		} else if offsets.Between(fork).Compare(o.Position) < 0 {
+		case offsets.Between(fork).Compare(o.Position) < 0:
 			return gap{cause: fmt.Sprintf("the server's timeline %d forked from timeline %d at %s, so the topics may hold changes that it never had",
 				system.Timeline, o.Timeline, fork)}, nil
 		}

@@ -95,15 +95,16 @@ func (s *session) readAhead(ctx context.Context, table *emit.Table, messages []w
 		return err
 	}
 	answered, err := s.reader.Read(ctx, s.conn, table.Table, requests)
-	if query.Denied(err) && s.cfg.Events.Unavailable == config.UnavailablePlaceholder {
+	switch {
+	case query.Denied(err) && s.cfg.Events.Unavailable == config.UnavailablePlaceholder:
 		if !s.denied {
 			s.denied = true
 			s.log.Warn("a row whose key changed goes out with placeholders", "error", query.Explain(err, table.Schema, table.Name))
 		}
 		return nil
-	} else if query.Denied(err) {
+	case query.Denied(err):
 		return fmt.Errorf("%w. Or set unavailable.value.handling.mode=placeholder", query.Explain(err, table.Schema, table.Name))
-	} else if err != nil {
+	case err != nil:
 		return err
 	}
 	if s.answers == nil {

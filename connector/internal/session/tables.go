@@ -32,14 +32,14 @@ func (s *session) review(ctx context.Context, tables []publication.Table, resumi
 			continue
 		}
 		source, err := s.catalog.Current(ctx, s.conn, t.OID)
-		if errors.Is(err, catalog.ErrNoTable) {
-			continue
-		} else if fault.Transient(err) {
+		switch {
+		case err == nil:
+			findings = append(findings, source.CheckKey())
+		case fault.Transient(err):
 			return err
-		} else if err == nil {
-			err = source.CheckKey()
+		case !errors.Is(err, catalog.ErrNoTable):
+			findings = append(findings, err)
 		}
-		findings = append(findings, err)
 	}
 	err := errors.Join(findings...)
 	if err != nil && resuming {

@@ -29,21 +29,21 @@ type inheritance struct {
 // inherit makes Debezium's offset ours, if there is one and ours does not count. It returns nil if it did not look or
 // found none. If Debezium's snapshot was unfinished there is no position to take, and the state stays as it is.
 func (s *session) inherit(ctx context.Context, slot *wal.Slot) (*inheritance, error) {
-	var none *inheritance
 	if s.state.Status != "" && s.state.Status != offsets.Released {
-		return none, nil
+		return nil, nil
 	}
 	connect, found, err := offsets.LoadConnect(ctx, s.cfg, s.log)
-	if errors.Is(err, kerr.TopicAuthorizationFailed) && s.state.Status == "" {
+	switch {
+	case errors.Is(err, kerr.TopicAuthorizationFailed) && s.state.Status == "":
 		// Kafka says so also of a topic that does not exist.
 		if slot != nil {
 			s.log.Warn("the slot exists, but Kafka Connect's offsets cannot be read; starting with a snapshot instead of taking over", "error", err)
 		}
-		return none, nil
-	} else if err != nil {
+		return nil, nil
+	case err != nil:
 		return nil, fmt.Errorf("looking for an offset of Debezium's: %w", err)
-	} else if !found {
-		return none, nil
+	case !found:
+		return nil, nil
 	}
 	heir := &inheritance{Connect: connect, first: s.state.Status == ""}
 	if connect.Snapshotting {

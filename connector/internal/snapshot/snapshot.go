@@ -80,11 +80,12 @@ func (s *Snapshot) connect(ctx context.Context, db config.Database, name string)
 			return err
 		}
 		s.readers = append(s.readers, conn)
-		if i == 1 {
-			// A further reader may queue behind an ALTER that waits for the first. The server cannot see that deadlock.
-			begin += "; SET LOCAL lock_timeout = '10s'"
+		// A further reader may queue behind an ALTER that waits for the first. The server cannot see that deadlock.
+		patience := "0"
+		if i > 0 {
+			patience = "'10s'"
 		}
-		if _, err := conn.Exec(ctx, begin); err != nil {
+		if _, err := conn.Exec(ctx, begin+"; SET LOCAL lock_timeout = "+patience); err != nil {
 			return err
 		}
 	}

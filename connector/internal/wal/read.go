@@ -112,11 +112,12 @@ func (s *Stream) fill(block *Block, n int) ([]byte, error) {
 		}
 		// What came before a hang-up may say why.
 		rest, frameErr := s.split(block, block.buffer[:n])
-		if frameErr != nil {
+		switch {
+		case frameErr != nil:
 			return nil, frameErr
-		} else if err != nil && !errors.Is(err, drainedError{}) {
+		case err != nil && !errors.Is(err, drainedError{}):
 			return nil, err
-		} else if len(block.Messages) > 0 {
+		case len(block.Messages) > 0:
 			return rest, nil
 		}
 		if size, err := frameSize(rest); err == nil && size > len(block.buffer) {
