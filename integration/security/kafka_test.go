@@ -160,7 +160,7 @@ func TestKafkaLoginsWithAPassword(t *testing.T) {
 	cases := map[string]kafkaCase{
 		"without TLS":     {properties: withPassword(t, "OPEN", "SASL_PLAINTEXT", "PLAIN", "client", saslPassword)},
 		"other mechanism": {withPassword(t, "OPEN", "SASL_PLAINTEXT", "SCRAM-SHA-512", "client", saslPassword), "it does not offer SCRAM-SHA-512"},
-		"without rights":  {withPassword(t, "OPEN", "SASL_PLAINTEXT", "PLAIN", "limited", saslPassword), "with kafka-acls.sh, grant"},
+		"without rights":  {withPassword(t, "OPEN", "SASL_PLAINTEXT", "PLAIN", "limited", saslPassword), "to grant with kafka-acls.sh"},
 	}
 	for _, mechanism := range []string{"PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"} {
 		cases[mechanism] = kafkaCase{properties: withPassword(t, "LOGIN", "SASL_SSL", mechanism, "client", saslPassword)}

@@ -4,7 +4,6 @@ package security
 
 import (
 	"os"
-	"strings"
 	"testing"
 
 	"github.com/walpost/walpost/integration/stack"
@@ -165,7 +164,7 @@ func TestARenewedClientCertificateNeedsNoRestart(t *testing.T) {
 	wantFailure(t, err, "database.sslcert")
 
 	renewed := content(t, "client.pem")
-	for _, text := range []string{renewed, renewed[:strings.Index(renewed, "PRIVATE")]} { // whole, and then half written
+	for _, text := range []string{renewed, renewed[:len(renewed)/2]} { // whole, and then half written
 		stack.Check(t, "renewing", os.WriteFile(path, []byte(text), 0o600))
 		_, err = hasTLS(t, source.Database)
 		stack.Check(t, "connecting", err)

@@ -16,6 +16,8 @@ var connectProperties = []section{{title: "Every connector", rows: slices.Concat
 	refused("header.converter", "Headers are written as Kafka Connect's default converter writes them.", "org.apache.kafka.connect.storage.SimpleHeaderConverter"),
 	refused("transforms", noTransforms),
 }, allIgnored("It counts only with a property that is refused.", "transforms.<option> predicates predicates.<option> header.converter.<option>"),
+	allIgnored("It counts only after `key.converter.` or `value.converter.`.", "schemas.enable schema.registry.url"),
+	allIgnored("It concerns the licence of Confluent Platform.", "confluent.license confluent.topic confluent.topic.<option>"),
 	allIgnored("A source has one reader, and a sink scales by running more copies.", "tasks.max tasks.max.enforce"),
 	allIgnored("Passing faults are retried with back-off, and every failure is logged.", "errors.retry.timeout errors.retry.delay.max.ms errors.log.enable errors.log.include.messages"),
 	allIgnored("It concerns Kafka Connect's handling of plug-ins.", "connector.plugin.version <kind>.converter.plugin.version config.action.reload"))}}
@@ -24,6 +26,8 @@ var jsonProperties = []section{{title: "JSON converter", intro: "Each goes after
 	{name: "schemas.enable", def: "true", doc: "Wraps each record as `{\"schema\":…,\"payload\":…}`."},
 	{name: "decimal.format", def: "BASE64", values: []string{"BASE64", "NUMERIC"}, doc: "The form of Connect's decimals."},
 	{name: "replace.null.with.default", def: "false", doc: "Writes a column's default in place of its NULL. Kafka Connect's default is `true`."},
+	refused("schema.content", "A sink takes types from the topic or from its target table."),
+	ignored("converter.type", "The property's prefix says that."),
 	ignored("schemas.cache.size", "Schemas are rendered once for each table."),
 }}}
 

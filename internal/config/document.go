@@ -65,6 +65,7 @@ func connectorPart(at Place, entries []*entry) *part {
 func parseDocument(file, text string, r *report) *document {
 	t := &tree{report: r, file: file}
 	before := len(r.mistakes)
+	text = codeFence.ReplaceAllString(text, "")
 	var roots []*yaml.Node
 	switch first := firstContent(text); {
 	case first == "":
@@ -93,7 +94,11 @@ func parseDocument(file, text string, r *report) *document {
 	return d
 }
 
-var propertyLine = regexp.MustCompile(`^(!|[\w.-]+[ \t]*=)`)
+var (
+	propertyLine = regexp.MustCompile(`^(!|[\w.-]+[ \t]*=)`)
+	// codeFence comes along when a configuration is copied from Markdown.
+	codeFence = regexp.MustCompile("(?m)^```\\w*$")
+)
 
 // firstContent returns the text after any comments at the start.
 func firstContent(text string) string {

@@ -94,7 +94,7 @@ func (s *settings) readKafka(brokers []string) Kafka {
 // brokers reads a list of host:port. Like Kafka, it allows a protocol before each.
 func (s *settings) brokers(name string) []string {
 	var brokers []string
-	for _, item := range strings.Fields(strings.ReplaceAll(s.text(name), ",", " ")) {
+	for item := range strings.FieldsSeq(strings.ReplaceAll(s.text(name), ",", " ")) {
 		if _, rest, ok := strings.Cut(item, "://"); ok {
 			item = rest
 		}

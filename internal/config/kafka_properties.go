@@ -25,6 +25,7 @@ var clientProperties = []section{{
 		refused("partitioner.ignore.keys", "Records are always partitioned by key.", "false"),
 		refused("interceptor.classes", "It names Java classes, which walpost cannot load.",
 			"io.confluent.monitoring.clients.interceptor.MonitoringProducerInterceptor", "io.confluent.monitoring.clients.interceptor.MonitoringConsumerInterceptor"),
+		refused("bootstrap.controllers", "Name brokers, in `bootstrap.servers`."),
 		refused("sasl.login.class", noJava),
 		refused("security.providers", "It names Java classes, which walpost cannot load."),
 		refused("sasl.oauthbearer.assertion.<option>", "Tokens are fetched with a client secret, or read from a file."),
@@ -35,12 +36,13 @@ var clientProperties = []section{{
 		ignored("sasl.kerberos.<option>", "It counts only for GSSAPI, which is refused."),
 	}, allIgnored(ownBatching, "batch.size linger.ms buffer.memory"),
 		allIgnored("Exactly-once delivery fixes it.", `acks enable.idempotence retries max.in.flight.requests.per.connection transactional.id transaction.timeout.ms
-			delivery.timeout.ms isolation.level enable.auto.commit auto.commit.interval.ms key.serializer value.serializer key.deserializer value.deserializer`),
+			transaction.two.phase.commit.enable delivery.timeout.ms isolation.level enable.auto.commit auto.commit.interval.ms key.serializer value.serializer key.deserializer value.deserializer`),
 		allIgnored("It tunes Java's client.", `client.dns.lookup connections.max.idle.ms default.api.timeout.ms request.timeout.ms max.block.ms metadata.<option>
 			receive.buffer.bytes send.buffer.bytes reconnect.backoff.ms reconnect.backoff.max.ms retry.backoff.ms retry.backoff.max.ms socket.connection.setup.<option>
 			compression.<codec>.level partitioner.adaptive.partitioning.enable partitioner.availability.timeout.ms metric.reporters metrics.<option> enable.metrics.push
 			auto.include.jmx.reporter confluent.monitoring.<option> fetch.min.bytes fetch.max.bytes fetch.max.wait.ms max.partition.fetch.bytes max.poll.records
 			max.poll.interval.ms session.timeout.ms heartbeat.interval.ms partition.assignment.strategy group.protocol group.instance.id check.crcs
+			bootstrap.resolve.timeout.ms partitioner.rack.aware group.remote.assignor share.<option> config.providers config.providers.<option>
 			allow.auto.create.topics exclude.internal.topics sasl.login.<option> sasl.oauthbearer.<option>`),
 		[]property{
 			refused("auto.offset.reset", "A topic without a stored position is read from its start.", "earliest"),

@@ -100,6 +100,9 @@ func (l *loader) admit(entries []*entry, in layer) {
 			l.warn(e.at, e.key, "is also set on line %d; the later value counts", earlier.at.Line)
 		}
 		seen[e.key] = e
+		if doubt := doubtAbout(e.value); doubt != "" {
+			l.warn(e.at, e.key, "%s", doubt)
+		}
 	}
 }
 
@@ -215,6 +218,9 @@ func (l *loader) isForeign(p *part, class string) bool {
 	return true
 }
 
+// homonyms mean one thing to a worker or a Kafka client, and another to a connector.
+var homonyms = []string{"heartbeat.interval.ms", "group.id"}
+
 func (l *loader) settings(p *part) *settings {
 	c := &connector{
 		report: l.report, table: p.table(), at: p.at, isPipeline: l.isPipeline,
@@ -222,7 +228,9 @@ func (l *loader) settings(p *part) *settings {
 		providers: &providers{classes: map[string]string{}, files: l.files},
 	}
 	for _, e := range slices.Concat(l.worker, l.shared, p.entries) {
-		c.entries[e.key] = append(c.entries[e.key], e)
+		if e.layer >= ownLayer || !slices.Contains(homonyms, e.key) {
+			c.entries[e.key] = append(c.entries[e.key], e)
+		}
 	}
 	s := &settings{c, []string{""}}
 	s.lookup("config.providers") // Every alias with a class counts.

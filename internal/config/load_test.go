@@ -89,16 +89,22 @@ func TestEveryFormAndEncodingGivesTheSameSource(t *testing.T) {
 	wantSame(t, want.Database, Database{Host: "db", Port: 6432, User: "cdc", Password: "pä55:#wörd", Name: "shop", SSLMode: SSLDisable})
 	wantSame(t, fmt.Sprint(want.Capture.Tables.Include), `[public\.orders public\.items_\d{1,3}]`)
 
-	in := func(e encoding.Encoding) func(string) (string, error) { return e.NewEncoder().String }
-	savings := map[string]func(string) (string, error){
+	in := func(e encoding.Encoding) func(string) string {
+		return func(text string) string {
+			saved, _ := e.NewEncoder().String(text) // What fails to encode fails to load.
+			return saved
+		}
+	}
+	savings := map[string]func(string) string{
 		"UTF-8":          in(encoding.Nop),
 		"BOM":            in(unicode.UTF8BOM),
 		"UTF-16LE":       in(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)),
 		"UTF-16BE":       in(unicode.UTF16(unicode.BigEndian, unicode.UseBOM)),
 		"UTF-16 bare":    in(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)),
 		"Windows-1252":   in(charmap.Windows1252),
-		"CRLF":           func(s string) (string, error) { return strings.ReplaceAll(s, "\n", "\r\n"), nil },
-		"no final break": func(s string) (string, error) { return strings.TrimSpace(s), nil },
+		"CRLF":           func(s string) string { return strings.ReplaceAll(s, "\n", "\r\n") },
+		"from Markdown":  func(s string) string { return "```text\n" + s + "```\n" },
+		"no final break": func(s string) string { return strings.TrimSpace(s) },
 	}
 	for _, name := range []string{"connector.properties", "request.json", "flat.json", "strimzi.yaml", "pipeline.yaml"} {
 		text, err := readText("testdata/forms/" + name)
@@ -107,11 +113,7 @@ func TestEveryFormAndEncodingGivesTheSameSource(t *testing.T) {
 		}
 		for how, save := range savings {
 			t.Run(name+"/"+how, func(t *testing.T) {
-				saved, err := save(text)
-				if err != nil {
-					t.Fatal(err)
-				}
-				got := mustLoad(t, tempFile(t, "no-extension", saved), Options{})
+				got := mustLoad(t, tempFile(t, "no-extension", save(text)), Options{})
 				wantSame(t, got.Source.Values.IncludeUnknown, got.Sinks != nil)
 				got.Source.Values.IncludeUnknown = false
 				wantSame(t, got.Source, want)
@@ -149,9 +151,10 @@ func TestEveryMistakeIsReportedAtOnceWithItsLine(t *testing.T) {
 }
 
 func TestBrokenFilesGiveOneMistakeWithTheCure(t *testing.T) {
-	bomb := "x-0: &a0 {k: v}\n"
+	var bomb strings.Builder
+	bomb.WriteString("x-0: &a0 {k: v}\n")
 	for i := 1; i < 12; i++ {
-		bomb += fmt.Sprintf("x-%[1]d: &a%[1]d {a: *a%[2]d, b: *a%[2]d, c: *a%[2]d, d: *a%[2]d, e: *a%[2]d, f: *a%[2]d}\n", i, i-1)
+		fmt.Fprintf(&bomb, "x-%[1]d: &a%[1]d {a: *a%[2]d, b: *a%[2]d, c: *a%[2]d, d: *a%[2]d, e: *a%[2]d, f: *a%[2]d}\n", i, i-1)
 	}
 	for text, want := range map[string]string{
 		"":                                    "c: the file describes no connector",
@@ -166,7 +169,7 @@ func TestBrokenFilesGiveOneMistakeWithTheCure(t *testing.T) {
 		strings.Repeat("[", 100_000):          "c:1: not valid JSON: it is nested more than 16 levels deep",
 		"source:\n\tname: a":                  "c:2: not valid YAML",
 		"sinks: {name: a}":                    "c:1: sinks: must be a list",
-		bomb + "source: *a11":                 "c: there are more than 10000 properties",
+		bomb.String() + "source: *a11":        "c: there are more than 10000 properties",
 		strings.Repeat("a=b\n", 10_001):       "c:10001: there are more than 10000 properties",
 		leastSource + "stray":                 "c:7: this line is not of the form key=value",
 		leastSource + `slot.name=\u12`:        `c:7: \u must be followed by four`,
@@ -226,6 +229,20 @@ func TestLaterLayersWin(t *testing.T) {
 	wantSame(t, clientID("", "producer.override.client.id: override\n  client.id: own"), "override")
 	wantSame(t, clientID("", "producer.override.client.id: override", "client.id=first", "client.id=a=b"), "a=b")
 	wantSame(t, clientID("client.id: shared", "", "client.id="), "")
+}
+
+func TestAWorkersHeartbeatIsNotTheConnectors(t *testing.T) {
+	p := mustLoad(t, tempFile(t, "c", leastSource), Options{WorkerFile: tempFile(t, "w", "heartbeat.interval.ms=3000")})
+	wantSame(t, p.Source.Heartbeat, Heartbeat{})
+	wantSame(t, p.Ignored, []string{"heartbeat.interval.ms"})
+}
+
+func TestHabitsFromTheShellArePointedOut(t *testing.T) {
+	p := pipelineWith(t, `database.password="a"`, "table.include.list=a # b", "publication.name=${NAME}")
+	wantSame(t, fmt.Sprint(p.Warnings), "[c:7: database.password: the quotes count as part of the value "+
+		"c:8: table.include.list: the # and what follows count as part of the value c:9: publication.name: an environment variable is written ${env:NAME}]")
+	_, err := parse("c", leastSource+"database.port='1'", Options{})
+	wantMistakes(t, err, `c:7: database.port: "'1'" is not a whole number from 1 to 65535 (the quotes count`)
 }
 
 func TestASlipInAWorkersFileIsRefused(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -53,6 +54,9 @@ func (p *providers) resolve(alias, reference string) (string, error) {
 	}
 	switch kind {
 	case "env":
+		if strings.Contains(reference, ":-") {
+			return "", errors.New("${env:NAME} takes no default value")
+		}
 		value, ok := os.LookupEnv(reference)
 		if !ok {
 			return "", fmt.Errorf("the environment variable %s is not set", reference)
@@ -90,9 +94,9 @@ func (p *providers) fromFile(path, key string) (string, error) {
 		entries = parseProperties(path, text, &report{}) // Lines that are not asked for may be anything.
 		p.files[path] = entries
 	}
-	for i := len(entries) - 1; i >= 0; i-- {
-		if entries[i].key == key {
-			return entries[i].value, nil
+	for _, e := range slices.Backward(entries) {
+		if e.key == key {
+			return e.value, nil
 		}
 	}
 	return "", fmt.Errorf("%s has no line %s=…; for a file that holds only the value, use ${directory:FOLDER:FILE}", path, key)

@@ -5,9 +5,7 @@ type Publication struct {
 	Name       string
 	Autocreate Autocreate
 	// ViaRoot is publish.via.partition.root.
-	ViaRoot bool
-	// SkipsSet says that the user set skipped.operations, which then narrows what a new publication publishes.
-	SkipsSet   bool
+	ViaRoot    bool
 	Identities []IdentityRule
 }
 

@@ -3,6 +3,7 @@ package config
 import (
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -144,7 +145,29 @@ func (s *settings) record(add func(Place, string, string, ...any), name, format 
 		value, _ := s.providers.expand(e.value)
 		args = withoutSecret(args, value)
 	}
+	if doubt := doubtAbout(e.value); doubt != "" {
+		format += " (" + doubt + ")"
+	}
 	add(e.at, e.key, format, args...)
+}
+
+var (
+	inQuotes      = regexp.MustCompile(`^("[^"]*"|'[^']*')$`)
+	withComment   = regexp.MustCompile(`\s#\s`)
+	shellVariable = regexp.MustCompile(`^\$\{[A-Z][A-Z0-9_]*(:-.*)?\}$`)
+)
+
+// doubtAbout names what a shell would make of a value that Kafka Connect, and so walpost, takes as it stands.
+func doubtAbout(value string) string {
+	switch {
+	case inQuotes.MatchString(value):
+		return "the quotes count as part of the value"
+	case withComment.MatchString(value):
+		return "the # and what follows count as part of the value"
+	case shellVariable.MatchString(value):
+		return "an environment variable is written ${env:NAME}"
+	}
+	return ""
 }
 
 func withoutSecret(args []any, secret string) []any {
@@ -192,7 +215,10 @@ func (s *settings) exact(name string) string {
 
 func (s *settings) text(name string) string { return strings.TrimSpace(s.exact(name)) }
 
-func (s *settings) secret(name string) Secret { return Secret(s.exact(name)) }
+// secret keeps spaces, but not the line break that a file or a YAML block leaves at the end.
+func (s *settings) secret(name string) Secret {
+	return Secret(strings.TrimRight(s.exact(name), "\r\n"))
+}
 
 func (s *settings) boolean(name string) bool {
 	switch value := s.text(name); strings.ToLower(value) {

@@ -26,7 +26,7 @@ var sourceProperties = []section{
 		{name: "database.connection.factory.class", doc: "Debezium's `PostgresAwsIamConnectionFactory` stands for `database.iam.enabled=true`. Other classes are refused."},
 		{name: "database.sslfactory", doc: "The JDBC driver's `LibPQFactory`, `DefaultJavaSSLFactory` (the system's certificates) or `NonValidatingFactory`."},
 		ignored("database.query.timeout.ms", "Reading a large table may take any time, and keepalives find a dead link."),
-		refused("database.server.name", "Debezium 2.0 renamed it to `topic.prefix`."),
+		ignored("database.server.name", "Since Debezium 2.0, `topic.prefix` alone names the topics."),
 		refused("database.url", "Give `database.hostname`, `database.port` and `database.dbname`."),
 	}, driverProperties("database."), driverProperties("driver."))},
 
@@ -75,8 +75,8 @@ var sourceProperties = []section{
 		{name: "extended.headers.enabled", def: "true", doc: "Adds the `__debezium.context.*` headers."},
 		{name: "unavailable.value.placeholder", def: "__debezium_unavailable_value", doc: "What stands for an unchanged TOAST value. `hex:` introduces bytes."},
 		{name: "unavailable.value.handling.mode", def: "auto", values: []string{"auto", "reselect", "placeholder"}, doc: "Whether an unchanged TOAST value is read again from its table. `auto` does so for compacted topics."},
-		{name: "event.processing.failure.handling.mode", def: "fail", values: []string{"fail", "warn", "skip", "ignore"}, doc: "All but `fail` drop, with a warning, a change that cannot be encoded."},
-		{name: "errors.tolerance", def: "none", values: []string{"none", "all"}, doc: "`all` also drops such a change."},
+		{name: "event.processing.failure.handling.mode", def: "fail", values: []string{"fail", "warn", "skip", "ignore"}, doc: "All but `fail` drop, with a warning, a change that cannot be encoded or is too large for its topic."},
+		{name: "errors.tolerance", def: "none", values: []string{"none", "all"}, doc: "`all` does the same."},
 		{name: "heartbeat.interval.ms", def: "0", doc: "The time between heartbeat records; 0 sends none. The slot advances without them."},
 		{name: "heartbeat.action.query", doc: "SQL to run with each heartbeat."},
 		refused("toasted.value.placeholder", "Debezium 2.0 renamed it to `unavailable.value.placeholder`."),
@@ -166,7 +166,9 @@ var sourceProperties = []section{
 	}, allIgnored(ownBatching, `max.batch.size max.queue.size max.queue.size.in.bytes poll.interval.ms poll.dispatch.interval.ms
 			queue.provider.type transaction.boundary transaction.boundary.interval.ms`),
 		allIgnored(noEffectOnPG, `include.schema.changes include.schema.comments schema.refresh.mode schema.history.internal schema.history.internal.<option>
-			database.history database.history.<option> incremental.snapshot.allow.schema.changes query.fetch.size`),
+			database.history database.history.<option> incremental.snapshot.allow.schema.changes query.fetch.size
+			database.include.list database.exclude.list database.whitelist database.server.id database.schema database.serverTimezone
+			database.connectionTimeZone database.allowPublicKeyRetrieval`),
 		allIgnored("It tunes a part of Debezium that walpost does not have.", `topic.cache.size executor.shutdown.timeout.ms connection.validation.timeout.ms
 			custom.sanitize.pattern custom.metric.tags statistics.metrics.enabled openlineage.integration.<option> memory.management.<option> internal.<option>`),
 		allIgnored("In Kafka Connect too, only a sink has a dead-letter queue.", "errors.deadletterqueue.<option>"))},

@@ -93,7 +93,6 @@ func readPublication(s *settings) Publication {
 		Name:       s.text("publication.name"),
 		Autocreate: choice[Autocreate](s, "publication.autocreate.mode"),
 		ViaRoot:    s.boolean("publish.via.partition.root"),
-		SkipsSet:   s.isSet("skipped.operations"),
 	}
 	if len(p.Name) > maxIdentifier {
 		s.fail("publication.name", "is longer than PostgreSQL's limit of %d bytes", maxIdentifier)

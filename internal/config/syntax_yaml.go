@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"regexp"
 	"strconv"
@@ -20,6 +21,9 @@ func parseYAML(file, text string, r *report) []*yaml.Node {
 			return roots
 		case err != nil:
 			line, cause := describeYAML(err)
+			if before, _, found := strings.Cut(text, "\u00A0"); found {
+				cause += fmt.Sprintf(" (line %d has a no-break space, which YAML does not take for a space)", 1+strings.Count(before, "\n"))
+			}
 			r.fail(Place{file, line}, "", "not valid YAML: %s", cause)
 			return nil
 		case len(document.Content) > 0 && !isNull(document.Content[0]):

@@ -146,7 +146,7 @@ func (m material) addTo(store *certs.Store) error {
 }
 
 func (s *settings) roots(m material, password string) *x509.CertPool {
-	store := &certs.Store{Password: string(s.secret(password)), SkipKeys: true}
+	store := &certs.Store{Password: s.text(password), SkipKeys: true}
 	err := m.addTo(store)
 	var pool *x509.CertPool
 	if err == nil {
@@ -161,8 +161,8 @@ func (s *settings) identity(cfg *tls.Config, key, chain *material, keyProperty, 
 	if key == nil && chain == nil {
 		return
 	}
-	empty := certs.Store{Password: string(s.secret(storePassword))}
-	empty.KeyPassword = cmp.Or(string(s.secret(keyPassword)), empty.Password)
+	empty := certs.Store{Password: s.text(storePassword)}
+	empty.KeyPassword = cmp.Or(s.text(keyPassword), empty.Password)
 	err := certs.Present(cfg, func() (*tls.Certificate, error) {
 		store := empty
 		for _, m := range []*material{key, chain} {

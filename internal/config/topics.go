@@ -81,11 +81,11 @@ func readTopics(s *settings) Topics {
 	return t
 }
 
-var topicName = regexp.MustCompile(`^[\w.-]{0,249}$`)
+var topicName = regexp.MustCompile(`^[\w.-]*$`)
 
 func (s *settings) topicName(name string) string {
 	value := s.text(name)
-	if !topicName.MatchString(value) {
+	if !topicName.MatchString(value) || len(value) > maxTopicName {
 		s.fail(name, "%q cannot be part of a topic's name, which has up to %d letters, digits, dots, hyphens and underscores", value, maxTopicName)
 	}
 	return value

@@ -91,16 +91,13 @@ func protocol(cfg config.Kafka) string {
 	return name
 }
 
-// WithGrant adds to a refusal by the cluster's ACLs what must be granted. Any other error is returned as it is.
+// WithGrant adds the cure to a refusal by the cluster's ACLs. Any other error is returned as it is.
 func WithGrant(err error) error {
-	for refusal, grant := range map[*kerr.Error]string{
-		kerr.TopicAuthorizationFailed:           "Create, Describe, DescribeConfigs, Read and Write on the topic",
-		kerr.GroupAuthorizationFailed:           "Read on the consumer group",
-		kerr.TransactionalIDAuthorizationFailed: `Describe and Write on the transactional ids that start with "walpost."`,
-		kerr.ClusterAuthorizationFailed:         "the rights on the cluster",
+	for _, refusal := range []error{
+		kerr.TopicAuthorizationFailed, kerr.GroupAuthorizationFailed, kerr.TransactionalIDAuthorizationFailed, kerr.ClusterAuthorizationFailed,
 	} {
 		if errors.Is(err, refusal) {
-			return fmt.Errorf("%w; with kafka-acls.sh, grant this client %s (docs/connections.md lists all that it needs)", err, grant)
+			return fmt.Errorf("%w (docs/connections.md lists the rights to grant with kafka-acls.sh)", err)
 		}
 	}
 	return err
