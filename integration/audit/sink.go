@@ -29,7 +29,10 @@ func (s *Sink) Launch(command string) {
 	delete(source, "bootstrap.servers")
 	pipeline, err := json.Marshal(map[string]any{ // JSON is YAML
 		"name": r.DB.Name, "kafka": r.Kafka.Properties(), "source": source,
-		"sinks": []stack.Properties{{"name": s.DB.Name, "connection.url": s.DB.URL()}},
+		"sinks": []stack.Properties{{
+			"name": s.DB.Name, "connection.url": s.DB.URL(),
+			"consumer.override.session.timeout.ms": "6000", // how long a killed copy keeps its partitions
+		}},
 	})
 	stack.Check(r, "encoding the pipeline", err)
 	s.Process = stack.StartWalpost(r, command, stack.WriteFile(r, "pipeline.yaml", string(pipeline)))
