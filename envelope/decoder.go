@@ -38,6 +38,7 @@ type Decoder struct {
 	placeholders map[string]bool
 	cells        []cell // is cut up for rows, so that they do not each allocate
 	scratch      []byte
+	scanner      scanner
 }
 
 // topicMemory is what the next record of a topic will most likely share with the last.
@@ -163,7 +164,8 @@ func (d *Decoder) payload(ctx context.Context, format Transcoder, data []byte, l
 	if len(data) > math.MaxInt32 {
 		return nil, errors.New("it is larger than 2 GiB")
 	}
-	s := &scanner{json: data}
+	d.scanner = scanner{json: data}
+	s := &d.scanner
 	wrapped := false
 	if schema == nil {
 		if schema, wrapped, err = d.schema(s, last); err != nil {

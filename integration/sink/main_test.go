@@ -14,6 +14,7 @@ import (
 
 	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/integration/stack"
+	"github.com/walpost/walpost/internal/kafka"
 )
 
 func TestMain(m *testing.M) { stack.Main(m) }
@@ -31,10 +32,10 @@ type rig struct {
 
 func newRig(t *testing.T) *rig {
 	t.Parallel()
-	target, kafka := stack.NewDatabase(t), stack.SharedKafka(t)
+	target, broker := stack.NewDatabase(t), stack.SharedKafka(t)
 	return &rig{
-		t: t, target: target, kafka: kafka, prefix: target.Name, topics: map[string]int32{},
-		client: kafka.Client(t, kgo.RecordPartitioner(kgo.ManualPartitioner())),
+		t: t, target: target, kafka: broker, prefix: target.Name, topics: map[string]int32{},
+		client: broker.Client(t, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.UnknownTopicRetries(-1)),
 	}
 }
 
@@ -43,7 +44,7 @@ func (r *rig) topic(table string) string { return r.prefix + ".public." + table 
 func (r *rig) createTopic(name string, partitions int32, settings stack.Properties) {
 	if r.topics[name] == 0 {
 		r.kafka.CreateTopic(r.t, name, partitions, settings)
-		r.topics[name] = partitions
+		r.topics[name] = int32(len(r.ends(name))) // which also waits for the broker to have it
 	}
 }
 
@@ -76,12 +77,11 @@ func (r *rig) floor(table string, at uint64, cause envelope.FloorCause) {
 }
 
 func (r *rig) ends(topic string) []int64 {
-	listed, err := r.kafka.Admin(r.t).ListEndOffsets(r.t.Context(), topic)
-	stack.Check(r.t, "listing offsets", err)
-	ends := make([]int64, len(listed[topic]))
-	for number, end := range listed[topic] {
-		ends[number] = end.Offset
-	}
+	var ends []int64
+	stack.Eventually(r.t, func() (err error) {
+		ends, err = kafka.EndOffsets(r.t.Context(), r.client, topic)
+		return err
+	})
 	return ends
 }
 
