@@ -29,6 +29,8 @@ type Lines struct {
 	Decoder envelope.Decoder
 
 	scanner *bufio.Scanner
+	// drained is set while the scanner holds no further input, so that the next line may be long in coming.
+	drained bool
 	line    int
 	deletes map[partitionID]*lastDelete
 	err     error
@@ -36,12 +38,18 @@ type Lines struct {
 
 // NewLines returns a source that reads r.
 func NewLines(r io.Reader) *Lines {
-	scanner := bufio.NewScanner(r)
-	scanner.Buffer(nil, maxLine)
-	return &Lines{scanner: scanner, deletes: map[partitionID]*lastDelete{}}
+	l := &Lines{scanner: bufio.NewScanner(r), deletes: map[partitionID]*lastDelete{}}
+	l.scanner.Buffer(make([]byte, 64<<10), maxLine)
+	l.scanner.Split(func(data []byte, atEOF bool) (int, []byte, error) {
+		advance, line, err := bufio.ScanLines(data, atEOF)
+		l.drained = advance == len(data)
+		return advance, line, err
+	})
+	return l
 }
 
-// Read implements [Source]. It waits for a full batch or the end of the input.
+// Read implements [Source]. It returns the lines that are at hand, so it can follow a running kcat.
+// The end of ctx does not interrupt the wait for a line: close the reader for that.
 func (l *Lines) Read(ctx context.Context) (*Batch, error) {
 	if err := cmp.Or(l.err, ctx.Err()); err != nil {
 		return nil, err
@@ -53,6 +61,8 @@ func (l *Lines) Read(ctx context.Context) (*Batch, error) {
 			l.err = io.EOF
 		} else if err := cmp.Or(l.scanner.Err(), l.add(ctx, batch, l.scanner.Bytes())); err != nil {
 			l.err = fmt.Errorf("line %d: %w", l.line, err)
+		} else if l.drained && !l.Transactions {
+			break
 		}
 	}
 	if l.Transactions {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/walpost/walpost/envelope"
@@ -44,9 +45,22 @@ func Retry(err error) error {
 	return &Failure{Reason: err, Time: time.Now(), Retry: true}
 }
 
+// isSkip is like errors.Is for [ErrSkipped], except that a skip joined with a failure is a failure.
+func isSkip(err error) bool {
+	switch wrapper := err.(type) { //nolint:errorlint // This is the unwrapping.
+	case interface{ Unwrap() error }:
+		return isSkip(wrapper.Unwrap())
+	case interface{ Unwrap() []error }:
+		parts := wrapper.Unwrap()
+		return len(parts) > 0 && !slices.ContainsFunc(parts, func(part error) bool { return !isSkip(part) })
+	default:
+		return errors.Is(err, ErrSkipped)
+	}
+}
+
 // asFailure returns a failure of its own for err, or nil if err is success or a skip.
 func asFailure(err error) *Failure {
-	if err == nil || errors.Is(err, ErrSkipped) {
+	if err == nil || isSkip(err) {
 		return nil
 	}
 	failure := Failure{Reason: err, Time: time.Now()}
@@ -108,7 +122,7 @@ func FanOut[T any](processors ...Processor[T]) Processor[T] {
 		for _, p := range processors {
 			if err := p(ctx, in); err == nil {
 				result = nil
-			} else if !errors.Is(err, ErrSkipped) {
+			} else if !isSkip(err) {
 				return err
 			}
 		}

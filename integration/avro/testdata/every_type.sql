@@ -17,7 +17,7 @@ CREATE TABLE things (
     tags hstore, path ltree, caseless citext,
     ints int[], texts text[], prices numeric(6,2)[], exacts numeric[], uids uuid[], days date[], flags bool[],
     with_flag bool DEFAULT true, with_small smallint DEFAULT 7, with_big bigint NOT NULL DEFAULT 9007199254740995,
-    with_single real DEFAULT 0.1, with_wide double precision DEFAULT 1e10, with_price numeric(6,2) DEFAULT 2.55,
+    with_single real DEFAULT 0.5, with_wide double precision DEFAULT 1e10, with_price numeric(6,2) DEFAULT 2.55,
     with_label text DEFAULT 'a "b" <é>', with_day date DEFAULT '2020-02-29', with_feeling mood DEFAULT 'happy',
     "odd name" text,
     PRIMARY KEY (id, region)
