@@ -101,13 +101,16 @@ func applied(s *stack.Script, conn *pgx.Conn, changes []change) (progress int64,
 func upsertRowWise(s *stack.Script, b *bench, target *stack.Database, changes []change) result {
 	const batchSize = 500
 	target.Exec(s, "CREATE TABLE orders ("+strings.ReplaceAll(orderDefinitions, " NOT NULL", "")+
-		", __deleted boolean NOT NULL, __version bigint NOT NULL)")
-	updatable := strings.TrimPrefix(orderColumns, "id, ") + ", __deleted, __version"
-	const guard = " WHERE orders.__version <= EXCLUDED.__version"
-	upsert := "INSERT INTO orders VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, false, $11) ON CONFLICT (id) DO UPDATE SET (" +
-		updatable + ") = (EXCLUDED." + strings.ReplaceAll(updatable, ", ", ", EXCLUDED.") + ")" + guard
-	remove := "INSERT INTO orders (id, __deleted, __version) VALUES ($1, true, $2) " +
-		"ON CONFLICT (id) DO UPDATE SET __deleted = true, __version = EXCLUDED.__version" + guard
+		", __deleted boolean NOT NULL, __version_commit bigint NOT NULL, __version_change bigint NOT NULL)")
+	onConflict := func(columns string) string {
+		columns += ", __version_commit, __version_change"
+		return " ON CONFLICT (id) DO UPDATE SET (" + columns + ") = (EXCLUDED." + strings.ReplaceAll(columns, ", ", ", EXCLUDED.") + ")" +
+			" WHERE (orders.__version_commit, orders.__version_change) <= (EXCLUDED.__version_commit, EXCLUDED.__version_change)"
+	}
+	upsert := "INSERT INTO orders VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, false, $11, $11)" +
+		onConflict(strings.TrimPrefix(orderColumns, "id, ")+", __deleted")
+	remove := "INSERT INTO orders (id, __deleted, __version_commit, __version_change) VALUES ($1, true, $2, $2)" +
+		onConflict("__deleted")
 
 	// The next batch is made while this one is applied.
 	batches := make(chan *pgx.Batch, 4)

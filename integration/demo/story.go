@@ -168,7 +168,7 @@ func (d *demo) stay() {
 	d.table(
 		"psql "+d.shop.db.URL(),
 		"psql "+d.replica.URL(),
-		"kcat -b "+d.kafka.Addr+" -C -t "+tables[2].topic()+" -o -5",
+		"kcat -b "+d.kafka.Addr+" -C -q -t "+tables[2].topic()+" -o -5",
 		stack.Binary(d.Script)+" tail "+d.file+" public.orders")
 	d.say("Ctrl-C stops and removes everything.")
 	select {
