@@ -40,11 +40,7 @@ func Cached(t T, name, recipe string, fill func(dir string)) string {
 	if isFilled(dir) {
 		return dir
 	}
-	Check(t, "making the cache folder", os.MkdirAll(filepath.Dir(dir), 0o755))
-	lock, err := os.Create(dir + ".lock")
-	Check(t, "opening the cache's lock", err)
-	defer func() { Check(t, "unlocking the cache", lock.Close()) }()
-	Check(t, "locking the cache", syscall.Flock(int(lock.Fd()), syscall.LOCK_EX))
+	defer lock(t, dir+".lock")()
 	if !isFilled(dir) {
 		t.Logf("fetching %s into %s (only this once)", name, dir)
 		Check(t, "removing an unfinished download", os.RemoveAll(dir))
@@ -54,10 +50,21 @@ func Cached(t T, name, recipe string, fill func(dir string)) string {
 	return dir
 }
 
+// lock waits until no other process or goroutine holds a file in the cache, and returns the function that lets it go.
+func lock(t T, path string) (unlock func()) {
+	t.Helper()
+	Check(t, "making the cache folder", os.MkdirAll(filepath.Dir(path), 0o755))
+	file, err := os.Create(path)
+	Check(t, "opening the cache's lock", err)
+	Check(t, "locking the cache", syscall.Flock(int(file.Fd()), syscall.LOCK_EX))
+	return func() { Check(t, "unlocking the cache", file.Close()) }
+}
+
 // download runs a package manager with a script's patience, even for a test, and gives it three tries:
 // the network may be slow, or fail once.
 func download(t T, program string, args ...string) {
 	t.Helper()
+	defer lock(t, filepath.Join(cacheRoot(t), program+".lock"))() // two runs of one would spoil each other's files
 	var err error
 	for range 3 {
 		err = Run(lifetime(t), func(s *Script) { RunCommand(s, program, exec.Command(program, args...)) })
