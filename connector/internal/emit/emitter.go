@@ -118,7 +118,12 @@ func (e *Emitter) Table(ctx context.Context, source *catalog.Table) (*Table, err
 	if err != nil {
 		return nil, err
 	}
-	topic, err := e.topics.Table(ctx, compiled.Topic, source.KeyUnique)
+	var topic *publish.Topic
+	if len(source.Key) == 0 {
+		topic, err = e.topics.Keyless(ctx, compiled.Topic)
+	} else {
+		topic, err = e.topics.Table(ctx, compiled.Topic, source.KeyUnique)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -64,7 +64,7 @@ type Topics struct {
 	known map[string]*Topic
 }
 
-// Table returns the topic for a table. A new one is compacted if unique says that no two rows share a key.
+// Table returns the topic for a table with a key. A new one is compacted if unique says that no two rows share that.
 func (t *Topics) Table(ctx context.Context, name string, unique bool) (*Topic, error) {
 	if !unique {
 		return t.Log(ctx, name)
@@ -80,10 +80,20 @@ func (t *Topics) Log(ctx context.Context, name string) (*Topic, error) {
 	return t.forUser(ctx, name, map[string]string{"cleanup.policy": "delete"})
 }
 
+// Keyless returns the topic for a table without a key. Compacted, it would refuse every record.
+func (t *Topics) Keyless(ctx context.Context, name string) (*Topic, error) {
+	return t.ensure(ctx, name, neverCompact)
+}
+
+func neverCompact(wish *config.TopicCreation) {
+	wish.Configs = merged(wish.Configs, map[string]string{"cleanup.policy": "delete"})
+}
+
 // Transactions returns the transaction topic, whose order only one partition can keep.
 func (t *Topics) Transactions(ctx context.Context, name string) (*Topic, error) {
 	return t.ensure(ctx, name, func(wish *config.TopicCreation) {
-		wish.Partitions, wish.Configs = 1, merged(wish.Configs, map[string]string{"cleanup.policy": "delete"})
+		wish.Partitions = 1
+		neverCompact(wish)
 	})
 }
 
@@ -118,7 +128,7 @@ func (t *Topics) forUser(ctx context.Context, name string, defaults map[string]s
 			delete(defaults, "min.compaction.lag.ms") // which must not be above it
 		}
 		if defaults["cleanup.policy"] == "delete" && strings.Contains(wish.Configs["cleanup.policy"], "compact") {
-			t.log.Warn("topic.creation.* asks for compaction of a topic whose keys are missing or not unique", "topic", name)
+			t.log.Warn("topic.creation.* asks for compaction of a topic whose keys are not unique, which drops all but the last record of each", "topic", name)
 		}
 		wish.Configs = merged(defaults, wish.Configs)
 	})

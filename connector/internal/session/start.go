@@ -21,6 +21,10 @@ func (s *session) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if s.replication.MayBeSynchronous {
+		s.log.Warn("synchronous_standby_names has a *, which matches walpost too. Whenever no real standby is ahead of it, every commit waits for Kafka, " +
+			"and for ever if walpost must read what that commit wrote. Name the standbys in that setting instead")
+	}
 	slot, err := s.findSlot(ctx)
 	if err != nil {
 		return err

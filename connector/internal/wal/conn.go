@@ -25,6 +25,9 @@ const defaultTimeout = time.Minute
 
 // Conn is a replication session.
 type Conn struct {
+	// MayBeSynchronous is set if synchronous_standby_names matches every reader of the log, and so this one.
+	MayBeSynchronous bool
+
 	pg  *pgconn.PgConn
 	log *slog.Logger
 	// timeout is the session's wal_sender_timeout.
@@ -52,7 +55,8 @@ func Connect(ctx context.Context, db config.Database, log *slog.Logger) (*Conn, 
 	if err != nil {
 		return nil, err
 	}
-	row, err := queryRow(ctx, c.pg, `SELECT CASE setting WHEN '0' THEN set_config(name, '`+limit+`', false) END, setting
+	row, err := queryRow(ctx, c.pg, `SELECT CASE setting WHEN '0' THEN set_config(name, '`+limit+`', false) END, setting,
+			current_setting('synchronous_standby_names')
 		FROM pg_settings WHERE name = 'wal_sender_timeout'`)
 	if err != nil {
 		c.Close()
@@ -61,6 +65,7 @@ func Connect(ctx context.Context, db config.Database, log *slog.Logger) (*Conn, 
 	if c.timeout, _ = time.ParseDuration(row[1] + "ms"); c.timeout <= 0 {
 		c.timeout = defaultTimeout
 	}
+	c.MayBeSynchronous = strings.Contains(row[2], "*")
 	return c, nil
 }
 
