@@ -9,7 +9,9 @@ import (
 	"github.com/walpost/walpost/integration/stack"
 )
 
-// Accounts is the schema of a [Ledger], with rows 1 to n. Every write of a row gives it a stamp that no other has,
+// Accounts is the schema of a [Ledger], with rows 1 to n, whose notes begin with "row ID.".
+//
+// Every write of a row gives it a stamp that no other has,
 // and a trigger notes that in a journal outside the captured schema. The journal commits with the change and is
 // written under the row's lock, so it is PostgreSQL's own account of what happened to each key, in order.
 func Accounts(n int) string {
@@ -19,7 +21,7 @@ func Accounts(n int) string {
 		CREATE TABLE audit.journal (seq bigserial PRIMARY KEY, id int, op text, stamp bigint);
 		CREATE TABLE accounts (id int PRIMARY KEY, stamp bigint NOT NULL, note text, body text);
 		ALTER TABLE accounts ALTER body SET STORAGE EXTERNAL;
-		INSERT INTO accounts SELECT i, nextval('audit.stamps'), 'row ' || i || '.' FROM generate_series(1, %d) i;
+		INSERT INTO accounts SELECT i, nextval('audit.stamps'), rpad('row ' || i || '.', 100) FROM generate_series(1, %d) i;
 		INSERT INTO audit.journal (id, op, stamp) SELECT id, 'c', stamp FROM accounts;
 		ANALYZE accounts;
 		CREATE FUNCTION audit.note() RETURNS trigger LANGUAGE plpgsql AS $$

@@ -73,7 +73,7 @@ func (r *rig) startDebezium() {
 	}
 }
 
-// streamWithDebezium returns once Debezium is past any snapshot, and has sent all that is committed.
+// streamWithDebezium returns once Debezium is past any snapshot, and has caught up.
 func (r *rig) streamWithDebezium() {
 	r.Helper()
 	r.startDebezium()
@@ -85,4 +85,16 @@ func (r *rig) streamWithDebezium() {
 func (r *rig) release() {
 	r.Helper()
 	r.Exits(r.Command("offsets", "release", "--yes"), 0)
+}
+
+// check returns how many rows snapshots have read, after checking the ledger. A running Debezium is replaced first:
+// without transactions, a record that has arrived says nothing of earlier ones on other partitions, until it stops.
+func (r *rig) check(ledger *audit.Ledger) int {
+	r.Helper()
+	if r.Walpost == nil {
+		r.Flush()
+		r.debezium.Stop(r)
+		r.Start()
+	}
+	return audit.Count(ledger.CheckHistory(), "r")
 }

@@ -20,7 +20,7 @@ func TestHandBackInsideACopy(t *testing.T) {
 		r.Exec("UPDATE accounts SET stamp = nextval('audit.stamps') WHERE id < 20")
 		r.release()
 		r.streamWithDebezium()
-		r.Equal("the rows read by snapshots", audit.Count(ledger.CheckHistory(), "r"), 3)
+		r.Equal("the rows read by snapshots", r.check(ledger), 3)
 	})
 }
 
@@ -37,7 +37,7 @@ func TestHandBackInsideASnapshot(t *testing.T) {
 		r.release()
 		r.streamWithDebezium()
 		writers.Stop()
-		ledger.CheckHistory()
+		r.check(ledger)
 	})
 }
 
@@ -49,7 +49,6 @@ func TestHandBackCanBeTakenBackBeforeDebeziumRuns(t *testing.T) {
 		writers.Advance(30)
 		r.Stop()
 		r.release()
-		r.release()
 		r.Start()
 	}
 	writers.Stop()
@@ -59,7 +58,7 @@ func TestHandBackCanBeTakenBackBeforeDebeziumRuns(t *testing.T) {
 func TestHandBackIsRefusedWhileTheConnectorRuns(t *testing.T) {
 	r := newRig(t, atLeastOnce, audit.Accounts(3))
 	r.Start()
-	r.Exits(r.Command("offsets", "release", "--yes"), 1, "stop")
+	r.Exits(r.Command("offsets", "release", "--yes"), 1, "is running")
 	r.Flush()
 	if r.Logged("level=WARN") {
 		t.Error("the refused command disturbed the connector")

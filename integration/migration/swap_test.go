@@ -21,7 +21,7 @@ func swapBackAndForth(r *rig) {
 		r.streamWithDebezium()
 	}
 	writers.Stop()
-	r.Equal("the rows read by snapshots", audit.Count(ledger.CheckHistory(), "r"), 200)
+	r.Equal("the rows read by snapshots", r.check(ledger), 200)
 }
 
 func TestSwappingUnderWritersLosesAndRepeatsNothing(t *testing.T) {
@@ -50,7 +50,7 @@ func TestSwappingWhileNothingIsWritten(t *testing.T) {
 		r.release()
 		change()
 		r.streamWithDebezium()
-		r.Equal("the rows read by snapshots", audit.Count(ledger.CheckHistory(), "r"), 3)
+		r.Equal("the rows read by snapshots", r.check(ledger), 3)
 	})
 }
 
@@ -65,6 +65,6 @@ func TestDebeziumThatStillRunsIsWaitedFor(t *testing.T) {
 		r.AwaitLine("msg=streaming")
 		writers.Advance(50)
 		writers.Stop()
-		r.Equal("the rows read by snapshots", audit.Count(ledger.CheckHistory(), "r"), 200)
+		r.Equal("the rows read by snapshots", r.check(ledger), 200)
 	})
 }

@@ -19,7 +19,7 @@ func TestTakeOverInsideACopy(t *testing.T) {
 		r.AwaitEvent("accounts", func(e audit.Event) bool { return e.ID() == 4320 })
 		r.stopStalledDebezium(midway)
 		r.Start()
-		ledger.CheckHistory()
+		r.check(ledger)
 	})
 }
 
@@ -41,7 +41,7 @@ func TestTakeOverInsideASnapshot(t *testing.T) {
 		writers.Advance(50)
 		r.Start()
 		writers.Stop()
-		ledger.CheckHistory()
+		r.check(ledger)
 	})
 }
 
@@ -55,7 +55,7 @@ func TestTakeOverInsideAChangeOfKey(t *testing.T) {
 	r.debezium.Stop(t)
 	r.Equal("the deletes that Debezium sent", audit.Count(r.Events("accounts"), "d"), 1)
 	r.Start()
-	ledger.CheckHistory()
+	r.check(ledger)
 }
 
 func TestTakeOverInsideABackfillFinishesIt(t *testing.T) {
@@ -84,7 +84,7 @@ func TestTakeOverFromAConnectorWithItsOwnOffsetsTopic(t *testing.T) {
 	r.Stop()
 	r.release()
 	r.streamWithDebezium()
-	r.Equal("the rows read by snapshots", audit.Count(ledger.CheckHistory(), "r"), 3)
+	r.Equal("the rows read by snapshots", r.check(ledger), 3)
 }
 
 func TestTakeOverOfALostSlotIsRefused(t *testing.T) {

@@ -29,7 +29,7 @@ func TestTransactionThatIsOpenWhileItsTableIsAddedIsNotLost(t *testing.T) {
 	writer := r.Session("BEGIN; UPDATE orders SET status = 'late' WHERE id = 1")
 	r.Properties["table.include.list"] += ",public.orders"
 	r.Start()
-	r.Await("a wait, or the end of the backfill", func() bool { return r.Logged("waiting") || r.Logged("backfill finished") })
+	r.Await("a wait, or the end of the backfill", func() bool { return r.Logged("backfill waits") || r.Logged("backfill finished") })
 	writer.Exec("COMMIT")
 	r.AwaitLine("backfill finished")
 	r.Mirrors("orders")
@@ -71,6 +71,22 @@ func TestNewTableIsReadOnceTheAdministratorHasRunWhatTheLogSays(t *testing.T) {
 	}
 	r.AwaitLine("backfill finished", "public.orders")
 	r.Expect("orders", order1, order2)
+}
+
+func TestRowsOfAReplacedTableThatWereStillInTheSlotLeaveTheSink(t *testing.T) {
+	r := audit.New(t, orders)
+	backlog, sink := r.Valve().HoldAt("backlog"), r.NewSink()
+	r.Start()
+	r.Stop()
+	r.Exec("INSERT INTO orders VALUES (7, 'backlog')")
+	r.Exec("INSERT INTO orders VALUES (8, 'doomed')")
+	r.Exec("DROP TABLE orders;" + orders + "UPDATE orders SET status = 'rebuilt'")
+	r.Start()
+	backlog.Await()
+	backlog.Release()
+	r.AwaitLine("backfill finished", "public.orders")
+	sink.Launch("sink")
+	sink.AwaitEqual("orders", "id, status")
 }
 
 func TestTableRenamedIntoAnothersPlaceIsRead(t *testing.T) {

@@ -55,6 +55,5 @@ func TestCommandSaysSoIfNoConnectorPicksTheSignalUp(t *testing.T) {
 	r := newRig(t, orders, byTable)
 	r.Start()
 	r.Stop()
-	command := r.Command("snapshot", "public.orders")
-	command.AwaitLog(t, "running")
+	r.Exits(r.Command("snapshot", "public.orders", "--timeout=1s"), 1, "not picked up")
 }

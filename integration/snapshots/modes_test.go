@@ -113,7 +113,7 @@ func TestBrokenOverrideIsNamed(t *testing.T) {
 }
 
 func TestRowsDeletedDuringAGapLeaveTheSink(t *testing.T) {
-	r := audit.New(t, audit.Accounts(3000), audit.Partitions(3), properties{"snapshot.mode": "when_needed"})
+	r := audit.New(t, audit.Accounts(5000), audit.Partitions(3), properties{"snapshot.mode": "when_needed"})
 	valve, sink := r.Valve(), r.NewSink()
 	r.Start()
 	sink.Launch("sink")
@@ -123,15 +123,16 @@ func TestRowsDeletedDuringAGapLeaveTheSink(t *testing.T) {
 	r.DropSlot()
 	r.Exec("DELETE FROM accounts WHERE id % 7 = 0; UPDATE accounts SET note = 'missed' WHERE id % 11 = 0")
 
-	midway := valve.HoldAt("row 2500.")
+	midway := valve.HoldAt("row 4500.")
 	r.Launch()
 	midway.Await()
+	r.AwaitLine("level=WARN", "other consumers")
+	r.Await("rows of the new snapshot", func() bool { return len(r.Records(r.Topic("accounts"))) > 5100 })
 	r.Kill()
 	midway.Release()
 	r.Exec("DELETE FROM accounts WHERE id % 13 = 0")
 	r.Start()
 	sink.AwaitEqual("accounts", audit.AccountColumns)
-	r.AwaitLine("level=WARN", "consumers")
 }
 
 func TestTableEmptiedDuringAGapLeavesTheSink(t *testing.T) {

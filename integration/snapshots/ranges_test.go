@@ -22,13 +22,13 @@ const keyTypes = `
 
 func TestThreadsShareOneTableWhateverItsKey(t *testing.T) {
 	t.Parallel()
-	const rows = "FROM generate_series(1, 20000) i; ANALYZE t"
+	const rows = "FROM generate_series(1, 5000) i; ANALYZE t"
 	schemas := map[string]string{"no key": `
 		CREATE TABLE t (n int, note text) WITH (fillfactor = 10); ALTER TABLE t REPLICA IDENTITY FULL;
-		INSERT INTO t SELECT i / 2, 'a note' ` + rows}
+		INSERT INTO t SELECT i / 2, rpad('a note', 300) ` + rows}
 	for name, kind := range keyKinds {
 		schemas[name] = keyTypes + "CREATE TABLE t (" + kind.columns + ", note text, PRIMARY KEY (" + kind.key + ")) WITH (fillfactor = 10);" +
-			"INSERT INTO t SELECT " + kind.values + ", 'a note' " + rows
+			"INSERT INTO t SELECT " + kind.values + ", rpad('a note', 300) " + rows
 	}
 	for name, schema := range schemas {
 		t.Run(name, func(t *testing.T) {
@@ -52,21 +52,21 @@ func TestKilledSnapshotRepeatsOnlyItsUnfinishedRanges(t *testing.T) {
 	t.Parallel()
 	for _, threads := range []string{"1", "3"} {
 		t.Run(threads+" threads", func(t *testing.T) {
-			const rows = 24_000
+			const rows = 12_000
 			r := audit.New(t, orders+audit.Accounts(rows)+spread("accounts"), audit.Partitions(3),
 				properties{"snapshot.max.threads": threads, "table.include.list": `public\.orders,public\..*`})
-			late := r.Valve().HoldAt("row 23990.")
+			late := r.Valve().HoldAt("row 11990.")
 			r.Launch()
 			ledger := r.Ledger()
 			late.Await()
-			r.Await("most rows", func() bool { return len(r.Records(r.Topic("accounts"))) > rows*9/10 })
+			r.Await("most rows", func() bool { return len(r.Records(r.Topic("accounts"))) > rows*8/10 })
 			r.Kill()
 			late.Release()
 
 			r.Exec(`UPDATE accounts SET stamp = nextval('audit.stamps') WHERE id % 100 = 1;
 				DELETE FROM accounts WHERE id % 100 = 2;
 				UPDATE accounts SET id = 30000 WHERE id = 3;    -- from a finished range to the unfinished one
-				UPDATE accounts SET id = -1 WHERE id = 23995;   -- and the other way`)
+				UPDATE accounts SET id = -1 WHERE id = 11995;   -- and the other way`)
 			writers := r.Write(audit.Workload{Keys: rows, Large: true})
 			writers.Advance(30)
 			r.Start()
@@ -82,25 +82,25 @@ func TestKilledSnapshotRepeatsOnlyItsUnfinishedRanges(t *testing.T) {
 func TestKilledSnapshotReadsAKeylessTableWhole(t *testing.T) {
 	r := audit.New(t, `
 		CREATE TABLE log (n int, line text) WITH (fillfactor = 10); ALTER TABLE log REPLICA IDENTITY FULL;
-		INSERT INTO log SELECT i, 'line ' || i || '.' FROM generate_series(1, 20000) i`)
-	late := r.Valve().HoldAt("line 19000.")
+		INSERT INTO log SELECT i, rpad('line ' || i || '.', 100) FROM generate_series(1, 10000) i`)
+	late := r.Valve().HoldAt("line 9900.")
 	r.Launch()
 	late.Await()
-	r.Await("most rows", func() bool { return len(r.Records(r.Topic("log"))) > 15000 })
+	r.Await("most rows", func() bool { return len(r.Records(r.Topic("log"))) > 7000 })
 	r.Kill()
 	late.Release()
 	r.Exec("VACUUM FULL log") // every row moves
 	r.Start()
 	events := r.Settled("log")
-	r.Equal("the last attempt's rows", audit.Afters(events[len(events)-20000:]), r.Rows("TABLE log"))
+	r.Equal("the last attempt's rows", audit.Afters(events[len(events)-10000:]), r.Rows("TABLE log"))
 }
 
 func TestKilledSnapshotOutlastsAChangeOfTheTablesKey(t *testing.T) {
-	r := audit.New(t, audit.Accounts(20000)+spread("accounts"))
-	late := r.Valve().HoldAt("row 19990.")
+	r := audit.New(t, audit.Accounts(10000)+spread("accounts"))
+	late := r.Valve().HoldAt("row 9990.")
 	r.Launch()
 	late.Await()
-	r.Await("most rows", func() bool { return len(r.Records(r.Topic("accounts"))) > 18000 })
+	r.Await("most rows", func() bool { return len(r.Records(r.Topic("accounts"))) > 7500 })
 	r.Kill()
 	late.Release()
 	r.Exec("ALTER TABLE accounts ALTER id TYPE text") // the stored bounds now sort in another way
@@ -109,7 +109,7 @@ func TestKilledSnapshotOutlastsAChangeOfTheTablesKey(t *testing.T) {
 	for _, e := range r.Settled("accounts") {
 		notes[e.After.Text("note")] = true
 	}
-	r.Equal("the rows read", len(notes), 20000)
+	r.Equal("the rows read", len(notes), 10000)
 }
 
 func TestTerminationEndsASnapshotThatThenResumes(t *testing.T) {

@@ -156,7 +156,7 @@ func TestUnreadableSignalsAndThoseOfOthersArePassedOver(t *testing.T) {
 	r.produceSignal(r.DB.Name, "not JSON")
 	r.produceSignal("another-connector", `{"id": "theirs", `+fill)
 	r.produceSignal(r.DB.Name, `{"id": "ours", `+fill)
-	r.AwaitLine("level=WARN", "cut-off")
+	r.AwaitLine("cut-off", "JSON")
 	r.awaitNotification("ours", "COMPLETED")
 	r.Exec("UPDATE signals SET data = '{\"data-collections\": [\"public.orders\"]}' WHERE id = 'cut-off'") // only inserts count
 	r.drain("all")

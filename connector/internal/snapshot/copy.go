@@ -122,6 +122,7 @@ func (s *Snapshot) publishAll(ctx, copying context.Context, j *job, blocks <-cha
 				buffers <- b.lines[:0]
 			}
 		case <-ticker.C:
+			meter.Add(0) // A snapshot that is stuck reports too.
 			if err := s.env.Emitter.Ship(ctx); err != nil {
 				return err
 			}
