@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -13,7 +14,6 @@ const queueBytes = 3 * batchBytes
 // assemble fills the batch with the transactions that are complete.
 func (k *Kafka) assemble(ctx context.Context, batch *Batch, idle bool) error {
 	a := k.assembler
-	topics := slices.Collect(maps.Keys(k.topics.partitions))
 	k.mu.Lock()
 	a.learn(batch)
 	assigned := k.allAssigned()
@@ -31,8 +31,10 @@ func (k *Kafka) assemble(ctx context.Context, batch *Batch, idle bool) error {
 			list = k.admin.ListCommittedOffsets
 		}
 		if err := k.persist(ctx, func(ctx context.Context) (err error) {
-			ends, err = listed(list(ctx, topics...))
-			return err
+			if ends, err = listed(list(ctx, slices.Collect(maps.Keys(k.topics.partitions))...)); err != nil {
+				return errors.Join(err, k.discover(ctx)) // A topic may have been deleted.
+			}
+			return nil
 		}); err != nil {
 			return err
 		}

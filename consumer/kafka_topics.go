@@ -108,6 +108,12 @@ func (k *Kafka) consume(ctx context.Context, counts map[string]int) error {
 			}
 		}
 	}
+	for name := range k.topics.partitions {
+		if counts[name] == 0 { // If it is made again, the client must take it for a new one.
+			k.cfg.Logger.Warn("a topic has been deleted", "topic", name)
+			k.client.PurgeTopicsFromConsuming(name)
+		}
+	}
 	if k.cfg.Group != "" {
 		k.client.AddConsumeTopics(grown...) // which also makes the client look for their partitions
 	} else if len(grown) > 0 {

@@ -77,7 +77,10 @@ func appendPlainNumber(dst, json []byte) ([]byte, error) {
 		dst, mantissa = append(dst, '-'), rest
 	}
 	before, after, _ := bytes.Cut(mantissa, []byte("."))
-	digits := string(before) + string(after)
+	digits := string(before)
+	if string(after) != "0" { // which Java prints for no fraction
+		digits += string(after)
+	}
 	switch whole := len(before) + shift; {
 	case whole >= len(digits):
 		return appendZeros(append(dst, digits...), whole-len(digits)), nil

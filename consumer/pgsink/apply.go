@@ -65,7 +65,7 @@ func (s *session) applyWhole(ctx context.Context, changes []change, batch *consu
 	if p, ok := errors.AsType[*poison](err); ok {
 		i := slices.IndexFunc(changes, func(c change) bool { return c.event == p.event })
 		if p.event.Op == envelope.OpRead && postgres.Code(p.cause) == foreignKeyViolation {
-			err = fmt.Errorf("%w; a snapshot's rows come in no order, so add foreign keys after it", p.cause)
+			err = fmt.Errorf("%w; a snapshot's rows come in no order, so add foreign keys after it, or let the sink's role SET session_replication_role", p.cause)
 		}
 		return s.reject(ctx, changes[i].table, p.event, err)
 	}
@@ -148,14 +148,22 @@ func (s *session) begin(ctx context.Context, changes []change, alone bool) error
 }
 
 func (s *session) write(ctx context.Context, changes []change, inOrder bool) (err error) {
+	kind := func(c change) envelope.Op {
+		if op := c.event.Op; op == envelope.OpTruncate || op == envelope.OpRead && inOrder && c.table.hasForeignKeys {
+			return op
+		}
+		return 0
+	}
 	for len(changes) > 0 && err == nil {
-		truncate := changes[0].event.Op == envelope.OpTruncate
-		n := slices.IndexFunc(changes, func(c change) bool { return (c.event.Op == envelope.OpTruncate) != truncate })
+		first := kind(changes[0])
+		n := slices.IndexFunc(changes, func(c change) bool { return kind(c) != first })
 		if n < 0 {
 			n = len(changes)
 		}
 		switch {
-		case truncate:
+		case first == envelope.OpRead:
+			err = s.writeSnapshot(ctx, changes[:n])
+		case first == envelope.OpTruncate:
 			err = s.raiseFloors(ctx, changes[:n])
 		case inOrder:
 			err = s.writeInOrder(ctx, changes[:n])
@@ -167,6 +175,16 @@ func (s *session) write(ctx context.Context, changes []change, inOrder bool) (er
 	if postgres.Code(err) == insufficientPrivilege {
 		return fmt.Errorf("%w; the sink's role needs SELECT, INSERT, UPDATE and DELETE on its tables, and BYPASSRLS where they have row security", err)
 	}
+	return err
+}
+
+// writeSnapshot turns foreign keys off if the role may, as PostgreSQL's own replication does:
+// a snapshot's rows come in no order.
+func (s *session) writeSnapshot(ctx context.Context, changes []change) error {
+	const setRole = "DO $$BEGIN SET LOCAL session_replication_role TO %s; EXCEPTION WHEN insufficient_privilege THEN NULL; END$$"
+	s.db.queue(fmt.Sprintf(setRole, "replica"), nil)
+	err := s.writeInOrder(ctx, changes)
+	s.db.queue(fmt.Sprintf(setRole, "DEFAULT"), nil)
 	return err
 }
 

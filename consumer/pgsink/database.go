@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -21,6 +23,7 @@ import (
 type database struct {
 	conn     *pgx.Conn
 	prepared map[string]string // names by SQL
+	keywords []string
 
 	batch  *pgconn.Batch
 	queued []queued
@@ -45,11 +48,27 @@ func connect(ctx context.Context, cfg *config.Sink) (*database, error) {
 	}
 	// A copy that is frozen must not hold its locks for ever.
 	idle := max(2*cfg.SessionTimeout, time.Minute)
-	if _, err := conn.Exec(ctx, fmt.Sprintf(sessionSettings, idle.Milliseconds())); err != nil {
+	db := &database{conn: conn, prepared: map[string]string{}, batch: &pgconn.Batch{}}
+	if _, err = conn.Exec(ctx, fmt.Sprintf(sessionSettings, idle.Milliseconds())); err == nil {
+		err = conn.QueryRow(ctx, "SELECT array_agg(word) FROM pg_get_keywords() WHERE catcode <> 'U'").Scan(&db.keywords)
+	}
+	if err != nil {
 		postgres.Close(conn)
 		return nil, fmt.Errorf("setting up the session on the target: %w", err)
 	}
-	return &database{conn: conn, prepared: map[string]string{}, batch: &pgconn.Batch{}}, nil
+	return db, nil
+}
+
+var quotedName, plainName = regexp.MustCompile(`"(?:[^"]|"")+"`), regexp.MustCompile(`^"([a-z_][a-z0-9_]*)"$`)
+
+// readable takes the needless quotes out of SQL for the log, which would escape them.
+func (db *database) readable(sql string) string {
+	return quotedName.ReplaceAllStringFunc(sql, func(quoted string) string {
+		if plain := plainName.FindStringSubmatch(quoted); plain != nil && !slices.Contains(db.keywords, plain[1]) {
+			return plain[1]
+		}
+		return quoted
+	})
 }
 
 func (db *database) inTransaction() bool { return db.conn.PgConn().TxStatus() != 'I' }

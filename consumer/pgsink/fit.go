@@ -115,7 +115,7 @@ func (f *fitting) run(ctx context.Context) (_ *plan, err error) {
 	if err != nil || f.onlyNew && key == nil {
 		return nil, err
 	}
-	p.expires, f.t.key = e.expires, f.key
+	p.expires = e.expires
 	return p, f.checkConstraints(key)
 }
 
@@ -224,9 +224,9 @@ func (f *fitting) define(ctx context.Context, problem, ddl string) (err error) {
 		return fmt.Errorf("%s: %w", ddl, err)
 	}
 	if f.relation == nil {
-		f.log.Info("table created", "table", f.t.target)
+		f.log.Info("table created", "table", f.db.readable(f.t.target))
 	} else {
-		f.log.Info("table altered", "sql", ddl)
+		f.log.Info("table altered", "sql", f.db.readable(ddl))
 	}
 	clear(f.t.plans)
 	f.relation, err = describe(ctx, f.db.conn, f.t.target)
@@ -275,8 +275,8 @@ func (f *fitting) plan() (p *plan, key []string, _ error) {
 	for i, c := range f.columns {
 		home := f.lineage.home(f.relation, f.source[i].name, f.source)
 		if home == nil {
-			if !f.onlyNew {
-				f.log.Warn("a column is left out, since it has been dropped from the target", "table", f.t.target, "column", c.Name)
+			if f.whole && !f.onlyNew {
+				f.log.Warn("a column is left out, since it has been dropped from the target", "table", f.db.readable(f.t.target), "column", c.Name)
 			}
 			continue
 		}
@@ -290,6 +290,9 @@ func (f *fitting) plan() (p *plan, key []string, _ error) {
 		switch {
 		case !ok && f.onlyNew:
 			return nil, nil, nil
+		case !ok && slices.ContainsFunc(f.columns, func(c envelope.Column) bool { return c.Name == name }):
+			return nil, nil, &misfit{f.t, "it lacks the source's key column " + name,
+				fmt.Sprintf("ALTER TABLE %s RENAME COLUMN <its old name> TO %s;", f.t.target, quote(columnName(f.cfg, name)))}
 		case !ok:
 			return nil, nil, f.errNoKeyColumn(name)
 		}
@@ -320,7 +323,8 @@ func (f *fitting) decoder(c envelope.Column, home *relationColumn) envelope.Text
 // checkConstraints finds those that would refuse rows of a right source.
 func (f *fitting) checkConstraints(key []string) error {
 	t, r := f.t, f.relation
-	if t.constrained = len(r.ForeignKeys) > 0; t.Write != config.WriteUpsert {
+	t.hasForeignKeys = len(r.ForeignKeys) > 0
+	if t.constrained = t.hasForeignKeys; t.Write != config.WriteUpsert {
 		return nil
 	}
 	var drops, names []string

@@ -91,7 +91,7 @@ func (s *session) raiseFloors(ctx context.Context, floors []change) error {
 		default:
 			removals[t] = "DELETE FROM " + t.target + " t" + below
 		}
-		s.log.Info("removing older rows", "table", t.target, "cause", map[envelope.Op]string{envelope.OpTruncate: "truncate", envelope.OpRead: "snapshot"}[c.event.Op])
+		s.log.Info("removing older rows", "table", s.db.readable(t.target), "cause", map[envelope.Op]string{envelope.OpTruncate: "truncate", envelope.OpRead: "snapshot"}[c.event.Op])
 	}
 	var parts []string
 	for t, removal := range removals {

@@ -1,6 +1,7 @@
 package pgsink
 
 import (
+	"cmp"
 	"regexp"
 	"strings"
 
@@ -12,22 +13,19 @@ import (
 
 func quote(name string) string { return pgx.Identifier{name}.Sanitize() }
 
-var qualifiedName = regexp.MustCompile(`^(?:("(?:[^"]|"")+"|[^".]+)\.)?("(?:[^"]|"")+"|[^"]+)$`)
+var qualifiedName = regexp.MustCompile(`^(?:("(?:[^"]|"")+"|(?:\$\{[^}]*\}|[^".$]|\$[^{".])+\$?)\.)?("(?:[^"]|"")+"|[^"]+)$`)
 
 // targetName returns the schema, which may be empty, and the name of a table's target.
 func targetName(cfg *config.Sink, target string, source tableName, origin envelope.Origin) (schema, name string) {
 	expand := strings.NewReplacer("${topic}", strings.ReplaceAll(source.topic, ".", "_"),
 		"${source.schema}", source.schema, "${source.table}", source.name, "${source.name}", origin.Connector).Replace
-	if target == "" {
-		target = strings.NewReplacer("${source.", "${source\x00").Replace(cfg.NameFormat)
-	}
+	target = cmp.Or(target, cfg.NameFormat)
 	// The name is split before it is filled in, so that a dot or a quote in the source's names stays text.
 	parts := qualifiedName.FindStringSubmatch(target)
 	if parts == nil {
 		return "", target
 	}
 	part := func(text string) string {
-		text = strings.ReplaceAll(text, "\x00", ".")
 		if len(text) > 1 && text[0] == '"' {
 			return expand(strings.ReplaceAll(text[1:len(text)-1], `""`, `"`))
 		}

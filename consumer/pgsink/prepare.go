@@ -66,7 +66,7 @@ func (s *session) prepare(ctx context.Context, batch *consumer.Batch) ([]change,
 			return nil, err
 		}
 		if !m.table.reported {
-			s.log.Error("table stopped", "table", m.table.target, "cause", m.problem, "run", m.sql)
+			s.log.Error("table stopped", "table", s.db.readable(m.table.target), "cause", m.problem, "run", s.db.readable(m.sql))
 			m.table.reported = true
 		}
 		if s.cfg.TransactionTopic != "" {
@@ -109,7 +109,7 @@ func (s *session) change(ctx context.Context, e *envelope.Event, t *table) (c ch
 		return c, nil // The last owner of the partition has written the delete just before it.
 	}
 
-	if t.key == nil && e.Tombstone {
+	if e.Tombstone {
 		if err := s.open(ctx, t); err != nil || t.id == 0 {
 			return c, err // Without a table there is nothing to delete.
 		}

@@ -27,7 +27,7 @@ func admit(e *envelope.Event, stored, floor envelope.Version) (envelope.Version,
 		return stored, false
 	case v.Compare(stored) >= 0:
 		return v, true
-	case v.Change != 0 && (stored.Change == 0 && stored != floor || e.Version.Commit == 0 && v.Change >= stored.Change):
+	case v.Change != 0 && (stored.Change == 0 || e.Version.Commit == 0 && v.Change >= stored.Change):
 		// A transaction that was open during Debezium's snapshot has LSNs below the snapshot's.
 		return envelope.Version{Commit: stored.Commit, Change: v.Change}, true
 	default:

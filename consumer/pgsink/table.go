@@ -25,10 +25,9 @@ type table struct {
 	target, targetSchema string
 	// id is its row in the books, or zero until the target has been found or made.
 	id int32
-	// key has the source's names of the columns that identify a row.
-	key []string
 	// marksDeleted is set if the target has the column for that, and constrained if the order of writes can matter.
 	marksDeleted, constrained bool
+	hasForeignKeys            bool
 	// plans are by the first of their columns, which all rows of one shape share.
 	plans    map[*envelope.Column]*plan
 	reported bool

@@ -366,8 +366,8 @@ func (k *keySet) list(ctx context.Context, entries []*entry) error {
 		}
 	}
 	if k.table.hasAbsent = true; len(waiting) > 0 {
-		k.log.Warn("rows are left out until a delete or a backfill brings them to a known state: an update lacks a large value that the sink has never seen",
-			"table", k.table.target, "column", waiting[0].lacks, "rows", len(waiting), "listed_in", k.books.absent)
+		k.log.Warn("rows are left out until their delete or a backfill: an update lacks a large value that the sink has never seen",
+			"table", k.db.readable(k.table.target), "column", waiting[0].lacks, "rows", len(waiting), "listed_in", k.db.readable(k.books.absent))
 	}
 	return k.db.queueRows(ctx, r, func(source string) string {
 		return fmt.Sprintf(`INSERT INTO %s (table_id, key, version_commit, version_change, lacks) SELECT %d, c0, c1, c2, nullif(c3, '') FROM %s

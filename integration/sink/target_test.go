@@ -1,7 +1,6 @@
 package sink
 
 import (
-	"fmt"
 	"testing"
 
 	"github.com/walpost/walpost/envelope"
@@ -100,9 +99,9 @@ func TestOtherSchemaChangesStopOnlyTheirTableUntilTheSQLIsRun(t *testing.T) {
 		row, sql string
 		want     []string
 	}{
-		"drop":   {[]string{"id integer"}, ``, `ALTER TABLE "public"."items" DROP COLUMN "a";`, []string{`{"id": 1}`, `{"id": 2}`, `{"id": 3}`}},
-		"rename": {[]string{"id integer", "b text"}, `"b":"3"`, `ALTER TABLE "public"."items" RENAME COLUMN "a" TO "b";`, []string{`{"b": "1", "id": 1}`, `{"b": "2", "id": 2}`, `{"b": "3", "id": 3}`}},
-		"retype": {[]string{"id integer", "a integer"}, `"a":3`, `ALTER TABLE "public"."items" ALTER COLUMN "a" TYPE integer USING "a"::integer;`, []string{`{"a": 1, "id": 1}`, `{"a": 2, "id": 2}`, `{"a": 3, "id": 3}`}},
+		"drop":   {[]string{"id integer"}, ``, `ALTER TABLE public.items DROP COLUMN a;`, []string{`{"id": 1}`, `{"id": 2}`, `{"id": 3}`}},
+		"rename": {[]string{"id integer", "b text"}, `"b":"3"`, `ALTER TABLE public.items RENAME COLUMN a TO b;`, []string{`{"b": "1", "id": 1}`, `{"b": "2", "id": 2}`, `{"b": "3", "id": 3}`}},
+		"retype": {[]string{"id integer", "a integer"}, `"a":3`, `ALTER TABLE public.items ALTER COLUMN a TYPE integer USING a::integer;`, []string{`{"a": 1, "id": 1}`, `{"a": 2, "id": 2}`, `{"a": 3, "id": 3}`}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
@@ -112,7 +111,7 @@ func TestOtherSchemaChangesStopOnlyTheirTableUntilTheSQLIsRun(t *testing.T) {
 			r.send("items", event{op: 'c', id: 1, at: 10, row: `"a":"1"`}, event{op: 'c', id: 3, at: 21, row: c.row})
 			sink := r.start("delete.mode=hard")
 			sink.AwaitLog(t, "table stopped")
-			sink.AwaitLog(t, fmt.Sprintf("%q", c.sql)[1:len(c.sql)])
+			sink.AwaitLog(t, c.sql)
 			r.send("other", event{op: 'c', id: 1, at: 30})
 			r.expect(sink, "other", "SELECT id FROM other", "1")
 			checkRows(t, r.target, "SELECT id FROM items", "1")
