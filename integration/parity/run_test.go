@@ -1,0 +1,120 @@
+package parity
+
+import (
+	"cmp"
+	"flag"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/walpost/walpost/integration/stack"
+)
+
+var update = flag.Bool("update", false, "write the files in testdata/debezium and testdata/differences")
+
+func TestMain(m *testing.M) { stack.Main(m) }
+
+// scenario is what both connectors are given.
+type scenario struct {
+	name       string
+	properties stack.Properties
+	// before runs before the connectors start. Each of changes is a transaction while they stream.
+	before  string
+	changes []string
+}
+
+// record is a Kafka record, with "prefix" in place of its connector's topic prefix.
+type record struct {
+	Topic      string
+	Partition  int32
+	Key, Value *string
+	Headers    [][2]string
+}
+
+const (
+	jsonConverter = "org.apache.kafka.connect.json.JsonConverter"
+	// lastTable gets a scenario's last change.
+	lastTable = "zz_last"
+)
+
+// run plays a scenario to walpost, and to Debezium too if live is set.
+func (s scenario) run(t *testing.T, server *stack.Postgres, live bool) (debezium, walpost []record) {
+	t.Helper()
+	kafka, db := stack.SharedKafka(t), server.NewDatabase(t)
+	db.Exec(t, s.before+"; CREATE TABLE "+lastTable+" (id int PRIMARY KEY)")
+	if !strings.Contains(s.before, "CREATE PUBLICATION") {
+		db.Exec(t, "CREATE PUBLICATION pub FOR ALL TABLES")
+	}
+	properties := func(name string) stack.Properties {
+		return stack.Merge(db.Connector(), stack.Properties{
+			"slot.name": name, "topic.prefix": name, "publication.name": "pub",
+			"key.converter": jsonConverter, "value.converter": jsonConverter,
+			"topic.creation.default.partitions": "1", "topic.creation.default.replication.factor": "1",
+		}, s.properties)
+	}
+	streaming := func(slot string) error {
+		return db.TryExec(t, `SELECT 1 / count(*) FROM pg_replication_slots JOIN pg_stat_replication ON pid = active_pid
+			WHERE slot_name = $1 AND state <> 'startup'`, slot)
+	}
+
+	ours, theirs := db.Name+"w", db.Name+"d"
+	process := stack.StartWalpost(t, "connect", stack.ConnectorFile(t, ours, properties(ours), kafka.Properties()))
+	var connector *stack.Connector
+	if live {
+		connector = stack.SharedConnect(t).Create(t, theirs, properties(theirs))
+		stack.Eventually(t, func() error {
+			connector.AwaitRunning(t)
+			return streaming(theirs)
+		})
+	}
+	process.AwaitLog(t, "streaming")
+	for _, change := range append(slices.Clip(s.changes), "INSERT INTO "+lastTable+" VALUES (1)", "INSERT INTO "+lastTable+" VALUES (2)") {
+		db.Exec(t, change)
+	}
+
+	// The second row shows that the first one's transaction has ended.
+	kafka.Read(t, ours+".public."+lastTable, 2)
+	process.Stop(t)
+	if live {
+		kafka.Read(t, theirs+".public."+lastTable, 2)
+		connector.Stop(t)
+		debezium = readRecords(t, kafka, theirs, db.Name)
+	}
+	return debezium, readRecords(t, kafka, ours, db.Name)
+}
+
+// readRecords returns a connector's records by topic, partition and offset. Of its heartbeats it returns the first.
+func readRecords(t *testing.T, kafka *stack.Kafka, prefix, database string) []record {
+	t.Helper()
+	topics := slices.DeleteFunc(kafka.Topics(t, prefix), func(topic string) bool {
+		return strings.HasPrefix(topic, "__walpost") || strings.HasSuffix(topic, lastTable)
+	})
+	read := kafka.ReadAll(t, topics...)
+	slices.SortStableFunc(read, func(a, b *kgo.Record) int {
+		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
+	})
+	read = slices.CompactFunc(read, func(a, b *kgo.Record) bool {
+		return a.Topic == b.Topic && strings.HasPrefix(a.Topic, "__debezium-heartbeat")
+	})
+	neutral := strings.NewReplacer(prefix, "prefix", database, "database").Replace
+	text := func(data []byte) *string {
+		if data == nil {
+			return nil
+		}
+		return new(neutral(string(data)))
+	}
+	var records []record
+	for _, r := range read {
+		if strings.Contains(string(r.Value), lastTable) {
+			continue
+		}
+		kept := record{Topic: neutral(r.Topic), Partition: r.Partition, Key: text(r.Key), Value: text(r.Value)}
+		for _, header := range r.Headers {
+			kept.Headers = append(kept.Headers, [2]string{header.Key, neutral(string(header.Value))})
+		}
+		records = append(records, kept)
+	}
+	return records
+}

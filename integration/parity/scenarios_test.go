@@ -1,0 +1,116 @@
+package parity
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/walpost/walpost/integration/stack"
+)
+
+// everyScenarioLive is set under the parity build tag.
+var everyScenarioLive bool
+
+// settings reads properties that are written as key=value, parted by spaces.
+func settings(text string) stack.Properties {
+	properties := stack.Properties{}
+	for field := range strings.FieldsSeq(text) {
+		key, value, _ := strings.Cut(field, "=")
+		properties[key] = value
+	}
+	return properties
+}
+
+const (
+	schemaless = " key.converter.schemas.enable=false value.converter.schemas.enable=false "
+	// nullAsDefault is Kafka Connect's default, and not walpost's.
+	nullAsDefault = " key.converter.replace.null.with.default=true value.converter.replace.null.with.default=true "
+)
+
+// modes has each value of each mode at least once.
+var modes = map[string]string{
+	"adaptive_time_microseconds": "decimal.handling.mode=double binary.handling.mode=base64 include.unknown.datatypes=true" + nullAsDefault,
+	"connect":                    "value.converter.decimal.format=NUMERIC money.fraction.digits=4 include.unknown.datatypes=true" + nullAsDefault,
+	"isostring":                  "decimal.handling.mode=string interval.handling.mode=string binary.handling.mode=hex hstore.handling.mode=map" + nullAsDefault,
+	"microseconds":               "binary.handling.mode=base64-url-safe money.fraction.digits=1 column.propagate.source.type=.*" + nullAsDefault,
+	"nanoseconds":                "value.converter.replace.null.with.default=false decimal.handling.mode=string" + schemaless,
+	"structured":                 `datatype.propagate.source.type=.+\.(numeric|varchar|_int4|mood|price|serial)` + nullAsDefault,
+}
+
+func typesScenario(t *testing.T, name, properties string) scenario {
+	t.Helper()
+	var tables []table
+	for _, name := range []string{"numbers", "strings", "times", "arrays", "domains", "defaults", "required", "shapes", "unknown"} {
+		tables = append(tables, readTable(t, name))
+	}
+	return valuesScenario(name, readFile(t, "testdata/setup.sql"), settings(properties), tables...)
+}
+
+// scriptScenario reads a file of testdata/scripts, whose paragraphs are the set-up and then the changes.
+func scriptScenario(t *testing.T, name, script, properties string) scenario {
+	t.Helper()
+	paragraphs := strings.Split(readFile(t, "testdata/scripts/"+script+".sql"), "\n\n")
+	return scenario{name: name, properties: settings(properties), before: readFile(t, "testdata/setup.sql") + paragraphs[0], changes: paragraphs[1:]}
+}
+
+func checkAll(t *testing.T, live bool, scenarios ...scenario) {
+	t.Helper()
+	t.Parallel()
+	for _, s := range scenarios {
+		t.Run(s.name, func(t *testing.T) {
+			t.Parallel()
+			server := stack.SharedPostgres(t)
+			if server.Version(t) < 17 {
+				t.Skip("the scenarios hold infinite intervals and negative scales, which need PostgreSQL 17")
+			}
+			s.check(t, server, live)
+		})
+	}
+}
+
+func TestTypesInTheDefaultModesEqualDebeziums(t *testing.T) {
+	checkAll(t, true, typesScenario(t, "types", ""), typesScenario(t, "types-schemaless", schemaless))
+}
+
+func TestTypesInEveryModeEqualDebeziums(t *testing.T) {
+	var scenarios []scenario
+	for mode, properties := range modes {
+		scenarios = append(scenarios, typesScenario(t, "types-"+mode, "time.precision.mode="+mode+" "+properties))
+	}
+	checkAll(t, everyScenarioLive, scenarios...)
+}
+
+func TestEventsEqualDebeziums(t *testing.T) {
+	const all = " provide.transaction.metadata=true skipped.operations=none heartbeat.interval.ms=100 topic.creation.default.cleanup.policy=delete "
+	checkAll(t, everyScenarioLive,
+		scriptScenario(t, "events", "events", all),
+		scriptScenario(t, "events-schemaless", "events", all+schemaless+"binary.handling.mode=hex"),
+		scriptScenario(t, "events-filtered", "events", schemaless+`skipped.operations=c,t tombstones.on.delete=false extended.headers.enabled=false
+			skip.messages.without.change=true message.prefix.exclude.list=audit table.exclude.list=public\.keyless`),
+		scriptScenario(t, "partitions", "partitions", ""))
+}
+
+func TestKeysAndTheirPartitionsEqualDebeziums(t *testing.T) {
+	const custom = ` message.key.columns=public\.custom:b,A `
+	checkAll(t, everyScenarioLive,
+		scriptScenario(t, "keys", "keys", custom+"column.propagate.source.type=public.custom.*"),
+		scriptScenario(t, "keys-schemaless", "keys", custom+schemaless+"topic.creation.default.partitions=5 time.precision.mode=connect"))
+}
+
+func TestPlaceholdersEqualDebeziums(t *testing.T) {
+	const unread = " snapshot.mode=no_data unavailable.value.handling.mode=placeholder include.unknown.datatypes=true" + schemaless
+	checkAll(t, everyScenarioLive,
+		scriptScenario(t, "unchanged", "unchanged", unread),
+		scriptScenario(t, "unchanged-modes", "unchanged", unread+`unavailable.value.placeholder=hex:3f3f decimal.handling.mode=string
+			binary.handling.mode=base64 hstore.handling.mode=map time.precision.mode=connect`))
+}
+
+func TestMasksFiltersAndNamesEqualDebeziums(t *testing.T) {
+	checkAll(t, everyScenarioLive,
+		scriptScenario(t, "masks", "masks", `column.exclude.list=public\.people\.(secret|id) column.propagate.source.type=.*\.both.*
+			column.truncate.to.3.chars=.*\.cut_.*,.*\.both_cut column.mask.with.4.chars=.*\.mask_.*,.*\.both_mask
+			column.mask.hash.SHA-256.with.salt.pepper=.*\.hash_.* column.mask.hash.v2.MD5.with.salt.pepper=.*\.v2_.*`+nullAsDefault),
+		scriptScenario(t, "names", "names", `column.include.list=.*\.(id|.*[^x])`),
+		scriptScenario(t, "names-avro", "names", "schema.name.adjustment.mode=avro field.name.adjustment.mode=avro"),
+		scriptScenario(t, "names-avro_unicode", "names",
+			"schema.name.adjustment.mode=avro_unicode field.name.adjustment.mode=avro_unicode provide.transaction.metadata=true"))
+}
