@@ -1,7 +1,9 @@
 package parity
 
 import (
+	"math"
 	"regexp"
+	"strconv"
 	"strings"
 )
 
@@ -43,4 +45,54 @@ func because(row string, patterns ...string) reason {
 	return reason{row: row, pattern: regexp.MustCompile("^(" + strings.Join(patterns, "|") + ")")}
 }
 
-var reasons = []reason{}
+func (r reason) when(holds func(difference) bool) reason {
+	r.holds = holds
+	return r
+}
+
+// value and field begin a pattern for a column's value and for its schema; either is for both.
+const (
+	value  = ` value\.(before|after)\.`
+	field  = ` value\.schema\.(before|after)\.`
+	either = ` value\.(schema\.)?(before|after)\.`
+)
+
+var reasons = []reason{
+	because("NULL in a column with a default", `public\.defaults`+value+`\w+: .* => null$`),
+	because("`source.snapshot` of a streamed change", `\S+ value\.source\.snapshot: null => "false"$`),
+	because("Arrays that Debezium leaves out", `public\.unknown`+either+`\w+s: \(absent\)`),
+	because("`bit(n)[]`", `public\.arrays`+either+`bits?:`),
+	because("Array of several dimensions", `public\.arrays`+value+`(int4: \[null,null\]|text: \["\[Ljava)`),
+	because("NULL in an array of enums, `tsvector` or an unknown type",
+		`public\.(arrays|unknown)`+field+`(mood|tsvector|pairs):`, `public\.(arrays|unknown)`+value+`(mood|tsvector|pairs): null`),
+	because("NaN or infinity in an array of `numeric`", `public\.arrays`+value+`(fixed|bare): null`),
+	because("`numeric` with a negative scale", `public\.numbers`+either+`rounded:`),
+	because("Timestamp beyond 64 bits", `public\.times`+value+`timestamp: -9223372036853775810 => null`),
+	because("`timetz` whose offset has seconds", `public\.times`+value+`timetz: null => "02:02:02Z"`),
+	because("`time` of `24:00:00`", `public\.(times|arrays)`+value+`time0?: .* => \[?("24:|\{"hour":24)`),
+	because("Infinite `interval`", `public\.times`+value+`interval: (0|"P0Y0M0DT0H0M0S"|\{.*\}) => (-?922337203685477580[78]|"-?infinity"|null)$`),
+	because("`interval` in microseconds", `\S+`+value+`interval: -?\d+ => -?\d+$`).when(withinRounding),
+	because("Infinite default", `public\.defaults`+either+`\w+_infinite:`),
+	because("Digits of a float", `\S+`+value+`.*\dE-?\d`).when(sameFloats),
+}
+
+// withinRounding allows for what a double loses.
+func withinRounding(d difference) bool {
+	theirs, _ := strconv.ParseInt(d.debezium, 10, 64) // the pattern has seen that they are numbers
+	ours, _ := strconv.ParseInt(d.walpost, 10, 64)
+	return math.Abs(float64(theirs-ours)) <= 1+math.Abs(float64(ours))/(1<<51)
+}
+
+var scientific = regexp.MustCompile(`\d\.\d+E-?\d+`)
+
+func sameFloats(d difference) bool {
+	bits := 64
+	if strings.Contains(d.path, "float4") {
+		bits = 32
+	}
+	shortest := func(text string) string {
+		f, _ := strconv.ParseFloat(text, bits) // the pattern has seen that it is a number
+		return strconv.FormatFloat(f, 'g', -1, bits)
+	}
+	return scientific.ReplaceAllStringFunc(d.debezium, shortest) == scientific.ReplaceAllStringFunc(d.walpost, shortest)
+}

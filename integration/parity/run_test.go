@@ -2,6 +2,7 @@ package parity
 
 import (
 	"cmp"
+	"errors"
 	"flag"
 	"slices"
 	"strings"
@@ -64,18 +65,26 @@ func (s scenario) run(t *testing.T, server *stack.Postgres, live bool) (debezium
 	var connector *stack.Connector
 	if live {
 		connector = stack.SharedConnect(t).Create(t, theirs, properties(theirs))
-		stack.Eventually(t, func() error {
+		process.Eventually(t, func() error {
 			connector.AwaitRunning(t)
 			return streaming(theirs)
 		})
 	}
 	process.AwaitLog(t, "streaming")
+	if s.properties["snapshot.mode"] != "no_data" {
+		process.AwaitLog(t, "snapshot finished")
+	}
 	for _, change := range append(slices.Clip(s.changes), "INSERT INTO "+lastTable+" VALUES (1)", "INSERT INTO "+lastTable+" VALUES (2)") {
 		db.Exec(t, change)
 	}
 
 	// The second row shows that the first one's transaction has ended.
-	kafka.Read(t, ours+".public."+lastTable, 2)
+	process.Eventually(t, func() error {
+		if len(kafka.Topics(t, ours+".public."+lastTable)) == 0 || len(kafka.ReadAll(t, ours+".public."+lastTable)) < 2 {
+			return errors.New("the last change has not arrived")
+		}
+		return nil
+	})
 	process.Stop(t)
 	if live {
 		kafka.Read(t, theirs+".public."+lastTable, 2)
