@@ -64,12 +64,14 @@ func explain(t *testing.T, differences []difference, live bool) string {
 	return listing.String()
 }
 
-// abridge cuts Debezium's side short: a misread scale gives it thousands of digits.
+// abridge makes one line of a difference in both row images, and cuts Debezium's side short: a misread scale gives it
+// thousands of digits.
 func abridge(d difference) string {
 	const limit = 300
 	if runes := []rune(d.debezium); len(runes) > limit {
 		d.debezium = string(runes[:limit]) + "…"
 	}
+	d.path = strings.NewReplacer(".before.", ".row.", ".after.", ".row.").Replace(d.path)
 	return d.String()
 }
 

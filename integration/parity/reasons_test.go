@@ -19,6 +19,8 @@ func varies(d difference, live bool) bool {
 		return false
 	case !live || d.op == "r":
 		return true
+	case d.op == "m" && strings.HasPrefix(d.path, "value.source.ts_"):
+		return true // a message outside a transaction has no commit time
 	}
 	// Debezium has no first half until it has seen a commit.
 	second, found := strings.CutPrefix(d.debezium, `"[null,`)
@@ -61,13 +63,21 @@ var reasons = []reason{
 	because("NULL in a column with a default", `public\.defaults`+value+`\w+: .* => null$`),
 	because("`source.snapshot` of a streamed change", `\S+ value\.source\.snapshot: null => "false"$`),
 	because("Arrays that Debezium leaves out", `public\.unknown`+either+`\w+s: \(absent\)`),
-	because("`bit(n)[]`", `public\.arrays`+either+`bits?:`),
+	because("Arrays of `bit` and of geometric types", `public\.arrays`+either+`bits?:`,
+		`public\.unknown`+value+`(boxe|circle|line|lseg|path|polygon)s: null`),
+	because("Array of a domain over an enum", `public\.unknown`+field+`feelings: .*"allowed":""`),
+	because("`name`", `public\.strings`+value+`name: null`),
+	because("Source type of a bare `numeric`", `\S+`+field+`bare\w*: .*column\.length":"0".* => .*column\.length":"131089"`),
+	because("Placeholder that does not fit its field", `public\.large`+value+`\w+: null`),
+	because("Headers of walpost's own", `\S+ header __walpost\.\w+: \(absent\)`),
+	because("Snapshot of a partitioned table", `public\.sales records: 2 => 0`, `public\.sales_eu value\.source\.snapshot: .* => "first"`),
+	because("Logical messages in `data_collections`", `transaction value\.data_collections: .*LogicalDecodingMessageId.* => .*"message"`),
 	because("Array of several dimensions", `public\.arrays`+value+`(int4: \[null,null\]|text: \["\[Ljava)`),
 	because("NULL in an array of enums, `tsvector` or an unknown type",
 		`public\.(arrays|unknown)`+field+`(mood|tsvector|pairs):`, `public\.(arrays|unknown)`+value+`(mood|tsvector|pairs): null`),
 	because("NaN or infinity in an array of `numeric`", `public\.arrays`+value+`(fixed|bare): null`),
 	because("`numeric` with a negative scale", `public\.numbers`+either+`rounded:`),
-	because("Timestamp beyond 64 bits", `public\.times`+value+`timestamp: -9223372036853775810 => null`),
+	because("Timestamp beyond 64 bits", `public\.times`+value+`timestamp3?: -92233720368537\d+ => null`),
 	because("`timetz` whose offset has seconds", `public\.times`+value+`timetz: null => "02:02:02Z"`),
 	because("`time` of `24:00:00`", `public\.(times|arrays)`+value+`time0?: .* => \[?("24:|\{"hour":24)`),
 	because("Infinite `interval`", `public\.times`+value+`interval: (0|"P0Y0M0DT0H0M0S"|\{.*\}) => (-?922337203685477580[78]|"-?infinity"|null)$`),

@@ -74,24 +74,31 @@ func (s scenario) run(t *testing.T, server *stack.Postgres, live bool) (debezium
 	if s.properties["snapshot.mode"] != "no_data" {
 		process.AwaitLog(t, "snapshot finished")
 	}
-	for _, change := range append(slices.Clip(s.changes), "INSERT INTO "+lastTable+" VALUES (1)", "INSERT INTO "+lastTable+" VALUES (2)") {
+	for _, change := range s.changes {
 		db.Exec(t, change)
 	}
+	// Both an insert and an update, since either may be skipped.
+	db.Exec(t, "INSERT INTO "+lastTable+" VALUES (1); UPDATE "+lastTable+" SET id = id")
 
-	// The second row shows that the first one's transaction has ended.
-	process.Eventually(t, func() error {
-		if len(kafka.Topics(t, ours+".public."+lastTable)) == 0 || len(kafka.ReadAll(t, ours+".public."+lastTable)) < 2 {
-			return errors.New("the last change has not arrived")
-		}
-		return nil
-	})
+	process.Eventually(t, func() error { return finished(t, kafka, ours) })
 	process.Stop(t)
 	if live {
-		kafka.Read(t, theirs+".public."+lastTable, 2)
+		stack.Eventually(t, func() error {
+			connector.AwaitRunning(t)
+			return finished(t, kafka, theirs)
+		})
 		connector.Stop(t)
 		debezium = readRecords(t, kafka, theirs, db.Name)
 	}
 	return debezium, readRecords(t, kafka, ours, db.Name)
+}
+
+func finished(t *testing.T, kafka *stack.Kafka, prefix string) error {
+	t.Helper()
+	if topics := kafka.Topics(t, prefix+".public."+lastTable); len(topics) == 0 || len(kafka.ReadAll(t, topics...)) == 0 {
+		return errors.New("the last change has not arrived")
+	}
+	return nil
 }
 
 // readRecords returns a connector's records by topic, partition and offset. Of its heartbeats it returns the first.
@@ -116,14 +123,22 @@ func readRecords(t *testing.T, kafka *stack.Kafka, prefix, database string) []re
 	}
 	var records []record
 	for _, r := range read {
-		if strings.Contains(string(r.Value), lastTable) {
-			continue
-		}
 		kept := record{Topic: neutral(r.Topic), Partition: r.Partition, Key: text(r.Key), Value: text(r.Value)}
 		for _, header := range r.Headers {
 			kept.Headers = append(kept.Headers, [2]string{header.Key, neutral(string(header.Value))})
 		}
 		records = append(records, kept)
+	}
+	return withoutLastTransaction(records)
+}
+
+// withoutLastTransaction drops the BEGIN and, if it came before the connector stopped, the END of the last change.
+func withoutLastTransaction(records []record) []record {
+	isBoundary := func(r record) bool { return r.Topic == "prefix.transaction" }
+	for i, r := range slices.Backward(records) {
+		if isBoundary(r) && strings.Contains(*r.Value, `"BEGIN"`) {
+			return append(records[:i:i], slices.DeleteFunc(records[i:], isBoundary)...)
+		}
 	}
 	return records
 }

@@ -39,8 +39,12 @@ var modes = map[string]string{
 func typesScenario(t *testing.T, name, properties string) scenario {
 	t.Helper()
 	var tables []table
-	for _, name := range []string{"numbers", "strings", "times", "arrays", "domains", "defaults", "required", "shapes", "unknown"} {
+	for _, name := range []string{"numbers", "strings", "times", "arrays", "domains", "defaults", "shapes", "unknown"} {
 		tables = append(tables, readTable(t, name))
+	}
+	// In nanoseconds, Debezium stops at the delete of a row with a NOT NULL timestamp.
+	if !strings.Contains(properties, "=nanoseconds") {
+		tables = append(tables, readTable(t, "required"))
 	}
 	return valuesScenario(name, readFile(t, "testdata/setup.sql"), settings(properties), tables...)
 }
@@ -80,13 +84,16 @@ func TestTypesInEveryModeEqualDebeziums(t *testing.T) {
 }
 
 func TestEventsEqualDebeziums(t *testing.T) {
+	throughRoot := scriptScenario(t, "partitions-root", "partitions", `publish.via.partition.root=true table.include.list=public\.(sales|zz_last)`)
+	throughRoot.before += "; CREATE PUBLICATION pub FOR ALL TABLES WITH (publish_via_partition_root)"
 	const all = " provide.transaction.metadata=true skipped.operations=none heartbeat.interval.ms=100 topic.creation.default.cleanup.policy=delete "
 	checkAll(t, everyScenarioLive,
 		scriptScenario(t, "events", "events", all),
 		scriptScenario(t, "events-schemaless", "events", all+schemaless+"binary.handling.mode=hex"),
 		scriptScenario(t, "events-filtered", "events", schemaless+`skipped.operations=c,t tombstones.on.delete=false extended.headers.enabled=false
 			skip.messages.without.change=true message.prefix.exclude.list=audit table.exclude.list=public\.keyless`),
-		scriptScenario(t, "partitions", "partitions", ""))
+		scriptScenario(t, "partitions", "partitions", ""),
+		throughRoot)
 }
 
 func TestKeysAndTheirPartitionsEqualDebeziums(t *testing.T) {

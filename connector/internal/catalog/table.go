@@ -1,6 +1,8 @@
 // Package catalog describes captured tables: their columns, types, defaults and keys.
 package catalog
 
+import "strings"
+
 // Table is a table with exactly the columns that pgoutput sends for it, in that order. It does not change once made.
 type Table struct {
 	OID          uint32
@@ -39,5 +41,11 @@ type Column struct {
 	Default string
 }
 
-// DeclaredType is the name of the column's type as Debezium has it.
-func (c *Column) DeclaredType() string { return c.Type.Declared }
+// DeclaredType is the name of the column's type as Debezium has it, which for an integer with a sequence is a serial.
+func (c *Column) DeclaredType() string {
+	serial := map[string]string{"int2": "smallserial", "int4": "serial", "int8": "bigserial"}[c.Type.Declared]
+	if serial != "" && strings.Contains(c.Default, "nextval(") {
+		return serial
+	}
+	return c.Type.Declared
+}

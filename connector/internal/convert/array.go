@@ -19,24 +19,29 @@ var (
 // maxDimensions is PostgreSQL's own limit.
 const maxDimensions = 6
 
-// opaqueElements are the mapped types that Debezium treats as unknown inside an array, as it does domains.
-var opaqueElements = []string{"isbn", "box", "circle", "line", "lseg", "path", "polygon", "vector", "halfvec", "sparsevec"}
+// requiredElements are the mapped types, besides enums, whose arrays have no room for null until one turns up.
+var requiredElements = []string{"tsvector", "isbn", "vector", "halfvec", "sparsevec"}
+
+// opaque reports whether Debezium treats a mapped type as unknown inside an array.
+func opaque(element *catalog.Type) bool {
+	return element.Domain && !element.Enum
+}
 
 func array(element *catalog.Type, o Options) *Converter {
 	var item *Converter
 	if element.Element == nil { // else a domain over an array
 		item = scalar(element, o)
 	}
-	opaque := o.IncludeUnknown && (item == nil || element.Domain || slices.Contains(opaqueElements, element.Name))
-	if opaque {
+	asBytes := o.IncludeUnknown && (item == nil || opaque(element))
+	if asBytes {
 		item = unknown(o.Binary)
 	} else if item == nil {
 		return nil
 	}
-	nullable := o.Wider.NullElement || !opaque && !element.Enum && element.Name != "tsvector"
-	item.Schema.Optional = nullable
+	item.Schema.Optional = item.Schema.Optional || o.Wider.NullElement ||
+		!asBytes && !element.Enum && !slices.Contains(requiredElements, element.Name)
 
-	reader := arrayReader{item.Convert, element.Delimiter, nullable}
+	reader := arrayReader{item.Convert, element.Delimiter, item.Schema.Optional}
 	placeholder := arrayPlaceholder(item, o.Placeholder)
 	return &Converter{
 		Schema: envelope.Schema{Type: envelope.Array, Items: &item.Schema}, Convert: reader.convert,

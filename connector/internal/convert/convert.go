@@ -31,8 +31,10 @@ type Converter struct {
 	zero string
 	// placeholder replaces the one that follows from Schema.
 	placeholder *datum
-	// literal is set for the types whose defaults Debezium reads. It converts the text of one.
+	// literal is set for the types whose defaults Debezium reads. It converts the text of one,
+	// and call is the text that stands for a default that is computed.
 	literal Func
+	call    string
 }
 
 // Loss is the error for a value that its field cannot hold. The datum that comes with it is the nearest that the field
@@ -87,7 +89,12 @@ func scalar(t *catalog.Type, o Options) *Converter {
 
 // withDefaults marks a type whose defaults are read like its values, and gives the text of its zero.
 func (c *Converter) withDefaults(zero string) *Converter {
-	c.zero, c.literal = zero, c.Convert
+	c.zero, c.call, c.literal = zero, zero, c.Convert
+	return c
+}
+
+func (c *Converter) withZero(text string) *Converter {
+	c.zero = text
 	return c
 }
 

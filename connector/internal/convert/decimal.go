@@ -6,6 +6,7 @@ import (
 	"math/bits"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/config"
@@ -24,31 +25,36 @@ func numericMod(mod int32) (precision, scale int) {
 
 func numeric(mod int32, mode config.DecimalMode) *Converter {
 	precision, scale := numericMod(mod)
+	var c *Converter
 	switch {
 	case mode == config.DecimalDouble:
-		return plain(envelope.Float64, toFloat(64)).withDefaults("0")
+		c = plain(envelope.Float64, toFloat(64))
 	case mode == config.DecimalString:
-		c := plain(envelope.String, toDecimalString)
-		c.zero, c.literal = "0.0", func(s *Scratch, text []byte) (datum, error) {
-			d, err := parseDecimal(text)
-			if err != nil || mod < 0 {
-				return datum{Bytes: text}, err
-			}
-			digits, err := d.rescale(s, scale)
-			return d.plain(s, digits, scale), err
-		}
-		return c
+		c = plain(envelope.String, toDecimalString)
 	case mod < 0:
 		return structure("data.VariableScaleDecimal", "Variable scaled decimal", toVariableDecimal,
 			required("scale", envelope.Int32), required("value", envelope.Bytes)).withZero("0")
+	default:
+		c = fixedDecimal(scale)
+		c.addParameter("connect.decimal.precision", strconv.Itoa(precision))
 	}
-	c := fixedDecimal(scale).withDefaults("0")
-	c.Schema.Parameters = append(c.Schema.Parameters, envelope.Parameter{Name: "connect.decimal.precision", Value: strconv.Itoa(precision)})
-	return c
-}
-
-func (c *Converter) withZero(text string) *Converter {
-	c.zero = text
+	if mod < 0 {
+		c.withDefaults("0").call = "0.0"
+		return c
+	}
+	c.withDefaults(strings.TrimSuffix("0."+strings.Repeat("0", max(0, scale)), "."))
+	// A default is printed as it was written, not yet in the column's scale.
+	c.literal = func(s *Scratch, text []byte) (datum, error) {
+		d, err := parseDecimal(text)
+		if err != nil {
+			return c.Convert(s, text)
+		}
+		digits, err := d.rescale(s, scale)
+		if err != nil {
+			return null, err
+		}
+		return c.Convert(s, d.plain(s, digits, scale).Bytes)
+	}
 	return c
 }
 

@@ -25,13 +25,13 @@ func spatial(t *catalog.Type, _ *config.Values) *Converter {
 		center := point().Schema
 		return structure("data.geometry.Circle", "Geometry (CIRCLE)", fromCoordinates(3, func(s *Scratch, xyr []float64) datum {
 			return s.group(s.point(xyr[:2]), datum{Float: xyr[2]})
-		}), envelope.Field{Name: "center", Schema: &center}, required("radius", envelope.Float64)).alwaysOptional()
+		}), envelope.Field{Name: "center", Schema: &center}, required("radius", envelope.Float64)).withZero("<(0,0),0>").alwaysOptional()
 	case "line":
 		return structure("data.geometry.Line", "Geometry (LINE)", fromCoordinates(3, func(s *Scratch, abc []float64) datum {
 			return s.group(datum{Float: abc[0]}, datum{Float: abc[1]}, datum{Float: abc[2]})
-		}), required("a", envelope.Float64), required("b", envelope.Float64), required("c", envelope.Float64)).alwaysOptional()
+		}), required("a", envelope.Float64), required("b", envelope.Float64), required("c", envelope.Float64)).withZero("{0,1,0}").alwaysOptional()
 	case "box", "lseg", "path", "polygon":
-		return geometry(toShape(t.Name))
+		return geometry(toShape(t.Name)).withZero("(0,0),(1,1)")
 	case "geometry":
 		return geometry(func(s *Scratch, text []byte) (datum, error) {
 			wkb, srid, err := extendedWKB(s, text)

@@ -60,7 +60,7 @@ func (c *Converter) Truncate(length int) {
 func (c *Converter) Mask(length int) envelope.Datum {
 	stars := datum{Bytes: bytes.Repeat([]byte("*"), length)}
 	c.addParameter("masked", "true")
-	c.Convert, c.placeholder = func(*Scratch, []byte) (datum, error) { return stars, nil }, &stars
+	c.Convert = func(*Scratch, []byte) (datum, error) { return stars, nil }
 	return stars
 }
 

@@ -15,9 +15,8 @@ var fixedSizes = map[string][2]int{
 	"date": {13}, "time": {8}, "timetz": {14}, "timestamp": {22}, "timestamptz": {28},
 }
 
-// Size returns a type's length and scale as Debezium has them. The scale is negative if there is none.
+// Size returns a type's length and scale as Debezium has them.
 func Size(t *catalog.Type) (length, scale int) {
-	wrapped := t.Domain || t.Element != nil
 	if t.Element != nil {
 		t = t.Element
 	}
@@ -31,10 +30,8 @@ func Size(t *catalog.Type) (length, scale int) {
 		return size[0], size[1]
 	case t.Name == "numeric" && t.Mod >= 0:
 		return numericMod(t.Mod)
-	case t.Name == "numeric" && wrapped:
-		return 131089, 0
 	case t.Name == "numeric":
-		return 0, -1
+		return 131089, 0
 	case t.Mod >= 0 && (t.Name == "varchar" || t.Name == "bpchar"):
 		return int(t.Mod) - 4, 0
 	case t.Mod >= 0 && (t.Name == "bit" || t.Name == "varbit"):
@@ -49,8 +46,6 @@ func (c *Converter) Propagate(column catalog.Column) {
 	length, scale := Size(column.Type)
 	c.addParameter(prefix+"type", strings.ToUpper(column.DeclaredType()))
 	c.addParameter(prefix+"length", strconv.Itoa(length))
-	if scale >= 0 || length > 0 {
-		c.addParameter(prefix+"scale", strconv.Itoa(scale))
-	}
+	c.addParameter(prefix+"scale", strconv.Itoa(scale))
 	c.addParameter(prefix+"name", column.Name)
 }

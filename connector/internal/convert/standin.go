@@ -25,7 +25,7 @@ func (c *Converter) Default(expression string) (envelope.Datum, bool) {
 	}
 	text := expression
 	if callExpression.MatchString(expression) || slices.Contains(clockKeywords, expression) {
-		text = c.zero
+		text = c.call
 	} else if match := literalExpression.FindStringSubmatch(expression); match != nil {
 		text = strings.ReplaceAll(match[1], "''", "'")
 	}
@@ -35,16 +35,16 @@ func (c *Converter) Default(expression string) (envelope.Datum, bool) {
 
 // Zero returns what stands in a required field of a key-only old row, when the column has no default.
 func (c *Converter) Zero() envelope.Datum {
-	switch c.Schema.Name {
-	case "io.debezium.data.Json", "io.debezium.data.Uuid":
-		return datum{}
-	case "io.debezium.time.ZonedTimestamp":
-		return datum{Bytes: []byte("1970-01-01T00:00:00Z")}
+	d, err := c.Convert(new(Scratch), []byte(c.zero))
+	switch {
+	case err != nil:
+		return filled(&c.Schema, nil)
+	case c.Schema.Name == "io.debezium.time.ZonedTimestamp":
+		d.Bytes = []byte("1970-01-01T00:00:00Z") // whatever the column's precision
+	case c.Schema.Name == "io.debezium.time.StructuredZonedTimestamp":
+		d.Items[slices.IndexFunc(c.Schema.Fields, func(f envelope.Field) bool { return f.Name == "zoneId" })] = null
 	}
-	if d, err := c.Convert(new(Scratch), []byte(c.zero)); err == nil && c.zero != "" {
-		return d
-	}
-	return filled(&c.Schema, nil)
+	return d
 }
 
 // Placeholder returns what stands for a large value that an update left alone. It is never null.

@@ -17,11 +17,11 @@ func textual(t *catalog.Type, _ *config.Values) *Converter {
 		"int4range", "int8range", "numrange", "tsrange", "tstzrange", "daterange":
 		return plain(envelope.String, toString)
 	case "json", "jsonb":
-		return logical(envelope.String, "data.Json", toString).withDefaults("{}")
+		return logical(envelope.String, "data.Json", toString).withDefaults("{}").withZero("")
 	case "xml":
 		return logical(envelope.String, "data.Xml", toString).withDefaults("")
 	case "uuid":
-		return logical(envelope.String, "data.Uuid", toString).withDefaults("00000000-0000-0000-0000-000000000000")
+		return logical(envelope.String, "data.Uuid", toString).withDefaults("00000000-0000-0000-0000-000000000000").withZero("")
 	case "ltree":
 		return logical(envelope.String, "data.Ltree", toString)
 	case "tsvector":

@@ -41,7 +41,7 @@ type history struct {
 	nullable bool
 	wider    convert.Misfit
 	losses   map[*convert.Loss]int64
-	unmapped bool // has been reported as left out
+	warned   bool // of how the column is mapped
 }
 
 func (c *Compiler) newColumn(table *catalog.Table, index int, values config.Values) *column {
@@ -60,11 +60,11 @@ func (c *Compiler) newColumn(table *catalog.Table, index int, values config.Valu
 	}
 }
 
-func (c *Compiler) keyColumn(table *catalog.Table, index int) (*column, error) {
+func (c *Compiler) keyColumn(table *catalog.Table, index int) *column {
 	column := c.newColumn(table, index, c.cfg.Values)
 	column.inKey = true
 	column.finish(c.cfg.Key, !column.NotNull)
-	return column, column.propagate()
+	return column
 }
 
 // valueColumn returns nil for a column that is not in the row images.
@@ -74,15 +74,18 @@ func (c *Compiler) valueColumn(table *catalog.Table, index int) (*column, error)
 	}
 	column := c.newColumn(table, index, c.cfg.Values)
 	if column.Converter == nil {
-		if !column.history.unmapped {
-			c.log.Warn("a column is left out, since its type has no mapping; include.unknown.datatypes=true sends its text",
-				"table", table.String(), "column", column.Name, "type", column.Type.SQL)
-		}
-		column.history.unmapped = true
+		column.warn("a column is left out, since its type has no mapping; include.unknown.datatypes=true sends its text")
 		return nil, nil
 	}
 	column.finish(c.cfg.Value, !column.NotNull || column.history.nullable)
 	return column, column.applyRules()
+}
+
+func (c *column) warn(message string) {
+	if !c.history.warned {
+		c.compiler.log.Warn(message, "table", c.table.String(), "column", c.Name, "type", c.Type.SQL)
+	}
+	c.history.warned = true
 }
 
 // finish gives the schema its optionality and default, and works out the stand-ins.
@@ -95,7 +98,7 @@ func (c *column) finish(format config.Converter, nullable bool) {
 			c.null = d
 		}
 	}
-	if c.Schema.Optional {
+	if nullable {
 		c.unlogged = c.null
 	}
 }

@@ -1,12 +1,13 @@
 package plan
 
 import (
-	"fmt"
+	"slices"
 
 	"github.com/walpost/walpost/connector/internal/convert"
-	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/config"
 )
+
+var maskable = []string{"text", "varchar", "bpchar", "char", "name"}
 
 // firstRule returns the first rule that selects the column.
 func firstRule[R any](rules []R, columns func(R) config.Matcher, c *column) (*R, error) {
@@ -35,14 +36,15 @@ func (c *column) applyRules() error {
 		return err
 	}
 
+	if (mask != nil || hash != nil) && !c.Type.Enum && !slices.Contains(maskable, c.Type.Name) {
+		c.warn("a column is NOT masked, since only character types can be; column.exclude.list hides it")
+		mask, hash = nil, nil
+	}
 	length, _ := convert.Size(c.Type)
 	switch {
-	case (mask != nil || hash != nil) && c.Schema.Type != envelope.String:
-		return fmt.Errorf("a column.mask property selects column %q of table %s, but only strings can be masked and its type is %s: "+
-			"leave it out of that property, and hide it with column.exclude.list", c.Name, c.table, c.Type.SQL)
 	case mask != nil:
 		stars := c.Mask(mask.Length)
-		c.masked, c.null, c.unlogged = true, stars, stars
+		c.masked, c.null, c.unlogged, c.placeholder = true, stars, stars, stars
 	case hash != nil:
 		c.Hash(*hash, length)
 		c.masked = true

@@ -36,8 +36,12 @@ INSERT INTO items VALUES (8, 8)
 
 SELECT pg_replication_origin_create(current_database());
 SELECT pg_replication_origin_session_setup(current_database());
+BEGIN;
 SELECT pg_replication_origin_xact_setup('0/1234', '2024-01-02 03:04:05.678901+00');
-INSERT INTO single VALUES (3)
+INSERT INTO single VALUES (3);
+COMMIT;
+SELECT pg_replication_origin_session_reset();
+SELECT pg_replication_origin_drop(current_database())
 
 ALTER TABLE orders ADD shipped date, DROP note;
 INSERT INTO orders (status, shipped) VALUES ('sent', '2024-01-02')
