@@ -15,11 +15,11 @@ import (
 func init() { everyScenarioLive = true }
 
 func TestExtensionTypesEqualDebeziums(t *testing.T) {
-	for _, extension := range []stack.Extension{stack.PostGIS, stack.PgVector} {
-		t.Run(string(extension), func(t *testing.T) {
+	for name, extension := range map[string]stack.Extension{"postgis": stack.PostGIS, "pgvector": stack.PgVector} {
+		t.Run(name, func(t *testing.T) {
 			server := stack.StartPostgres(t, stack.PostgresConfig{Extension: extension})
-			name := string(extension)
-			valuesScenario(name, "CREATE EXTENSION "+name+";", settings("include.unknown.datatypes=true"), readTable(t, name)).check(t, server, true)
+			setup := "CREATE EXTENSION " + string(extension) + ";"
+			valuesScenario(name, setup, settings("include.unknown.datatypes=true"), readTable(t, name)).check(t, server, true)
 		})
 	}
 }

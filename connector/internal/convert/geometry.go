@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math"
+	"strconv"
 
 	"github.com/walpost/walpost/connector/internal/catalog"
 	"github.com/walpost/walpost/envelope"
@@ -16,6 +17,8 @@ const (
 	wkbLineString = 2
 	wkbPolygon    = 3
 )
+
+const emptyCollection = "010700000000000000"
 
 func spatial(t *catalog.Type, _ *config.Values) *Converter {
 	switch t.Name {
@@ -30,18 +33,22 @@ func spatial(t *catalog.Type, _ *config.Values) *Converter {
 		return structure("data.geometry.Line", "Geometry (LINE)", fromCoordinates(3, func(s *Scratch, abc []float64) datum {
 			return s.group(datum{Float: abc[0]}, datum{Float: abc[1]}, datum{Float: abc[2]})
 		}), required("a", envelope.Float64), required("b", envelope.Float64), required("c", envelope.Float64)).withZero("{0,1,0}").alwaysOptional()
-	case "box", "lseg", "path", "polygon":
+	case "box":
 		return geometry(toShape(t.Name)).withZero("(0,0),(1,1)")
+	case "lseg", "path":
+		return geometry(toShape(t.Name)).withZero("0,0,1,0") // neither open nor closed
+	case "polygon":
+		return geometry(toShape(t.Name)).withZero("((0,0),(1,0),(0,1))")
 	case "geometry":
 		return geometry(func(s *Scratch, text []byte) (datum, error) {
 			wkb, srid, err := extendedWKB(s, text)
 			return s.group(wkb, srid, null), err
-		})
+		}).withZero(emptyCollection)
 	case "geography":
 		return structure("data.geometry.Geography", "Geography", func(s *Scratch, text []byte) (datum, error) {
 			wkb, srid, err := extendedWKB(s, text)
 			return s.group(wkb, srid), err
-		}, required("wkb", envelope.Bytes), optional("srid", envelope.Int32)).alwaysOptional()
+		}, required("wkb", envelope.Bytes), optional("srid", envelope.Int32)).withZero(emptyCollection)
 	}
 	return nil
 }
@@ -129,12 +136,8 @@ func toShape(name string) Func {
 			wkb = s.wkb(xy, wkbLineString, len(xy)/2)
 		}
 		extensions := s.group(s.text("type"), s.text(name))
-		if name == "path" {
-			closed := "false"
-			if text[0] == '(' {
-				closed = "true"
-			}
-			extensions = s.group(s.text("type"), s.text(name), s.text("closed"), s.text(closed))
+		if closed := text[0] == '('; name == "path" && (closed || text[0] == '[') {
+			extensions = s.group(s.text("type"), s.text(name), s.text("closed"), s.text(strconv.FormatBool(closed)))
 		}
 		return s.group(wkb, null, extensions), nil
 	}

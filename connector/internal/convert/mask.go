@@ -75,9 +75,6 @@ var hashes = map[string]func() hash.Hash{
 // Hash replaces each value of a string type with at most length hex digits of its salted digest.
 func (c *Converter) Hash(rule config.HashRule, length int) {
 	c.addParameter("masked", "true")
-	if length < math.MaxInt32 {
-		c.addParameter("truncateLength", strconv.Itoa(length))
-	}
 	h, salt := hashes[rule.Algorithm](), []byte(rule.Salt)
 	c.then(func(s *Scratch, text []byte) datum {
 		if !rule.V2 {

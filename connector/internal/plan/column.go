@@ -60,9 +60,13 @@ func (c *Compiler) newColumn(table *catalog.Table, index int, values config.Valu
 	}
 }
 
-func (c *Compiler) keyColumn(table *catalog.Table, index int) *column {
+func (c *Compiler) keyColumn(table *catalog.Table, index int, carried bool) *column {
 	column := c.newColumn(table, index, c.cfg.Values)
 	column.inKey = true
+	if !carried {
+		// Debezium's stream knows nothing of an excluded column, and a key's schema decides its partition.
+		column.Column.Default, column.Schema.Optional = "", true
+	}
 	column.finish(c.cfg.Key, !column.NotNull)
 	return column
 }
@@ -134,10 +138,10 @@ func (c *column) standIn(kind tuple.Kind, keyOnly bool) (*envelope.Datum, error)
 	switch {
 	case kind == tuple.Null && keyOnly && !c.Identity:
 		return &c.unlogged, nil
+	case c.inKey && (kind == tuple.Unchanged || c.NotNull):
+		return nil, c.missingKey()
 	case kind == tuple.Null && (c.Schema.Optional || !c.null.Null):
 		return &c.null, nil
-	case c.inKey:
-		return nil, c.missingKey()
 	case kind == tuple.Unchanged:
 		return &c.placeholder, nil
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/walpost/walpost/internal/config"
 )
 
-var maskable = []string{"text", "varchar", "bpchar", "char", "name"}
+var maskable = []string{"text", "varchar", "bpchar", "char", "name", "citext"}
 
 // firstRule returns the first rule that selects the column.
 func firstRule[R any](rules []R, columns func(R) config.Matcher, c *column) (*R, error) {
@@ -48,12 +48,15 @@ func (c *column) applyRules() error {
 	case hash != nil:
 		c.Hash(*hash, length)
 		c.masked = true
+		if !c.Schema.Optional {
+			c.unlogged, err = c.Convert(new(convert.Scratch), c.unlogged.Bytes)
+		}
 	case cut != nil && length > cut.Length:
 		c.Truncate(cut.Length)
 	case cut == nil:
 		return c.propagate()
 	}
-	return nil
+	return err
 }
 
 // propagate applies column.propagate.source.type and datatype.propagate.source.type.

@@ -46,7 +46,7 @@ func (c *Compiler) Table(ctx context.Context, table *catalog.Table) (*Table, err
 	}
 	key := group[Event]("", c.tableSchema(t, "Key", 0))
 	for _, i := range table.Key {
-		column := c.keyColumn(table, i)
+		column := c.keyColumn(table, i, t.Carries(i))
 		keyed, key.fields = append(keyed, column), append(key.fields, column.node(false))
 	}
 	err := t.describe(keyed, c.cfg)

@@ -1,5 +1,5 @@
 CREATE TABLE people (
-  id int PRIMARY KEY, secret text,
+  id serial PRIMARY KEY, secret text,
   cut_text text, cut_short varchar(3), cut_long varchar(9) DEFAULT 'abcdef', cut_bytes bytea, cut_json jsonb, cut_int int, cut_uuid uuid,
   mask_text text, mask_required varchar(2) NOT NULL, mask_default text DEFAULT 'x', mask_int int, mask_mood mood, mask_uuid uuid,
   mask_json jsonb, mask_citext citext, mask_code code, mask_texts text[],
