@@ -55,8 +55,9 @@ func compare(t *testing.T, debezium, walpost []record) []difference {
 			found = append(found, difference{topic: topic, path: "records", debezium: fmt.Sprint(len(theirs)), walpost: fmt.Sprint(len(ours))})
 			continue
 		}
+		schemas := map[[2]string]bool{}
 		for i := range theirs {
-			c := comparison{template: difference{topic: topic}}
+			c := comparison{template: difference{topic: topic}, schemas: schemas}
 			if op := operation.FindStringSubmatch(orNull(ours[i].Value)); op != nil {
 				c.template.op = op[1]
 			}
@@ -85,6 +86,8 @@ func (r record) parts() []part {
 type comparison struct {
 	template difference
 	found    []difference
+	// schemas holds the pairs that have been compared, since every record repeats its own.
+	schemas map[[2]string]bool
 }
 
 func (c *comparison) add(path, debezium, walpost string) {
@@ -123,6 +126,12 @@ var cell = regexp.MustCompile(`\.(before|after)\.(fields\.[^.]+|[^.]+)$`)
 func (c *comparison) texts(path, debezium, walpost string) {
 	if debezium == walpost {
 		return
+	}
+	if pair := [2]string{debezium, walpost}; strings.HasSuffix(path, ".schema") {
+		if c.schemas[pair] {
+			return
+		}
+		c.schemas[pair] = true
 	}
 	theirs, ours := split(debezium), split(walpost)
 	if theirs == nil || ours == nil || cell.MatchString(path) && !strings.HasSuffix(path, ".fields") {

@@ -2,9 +2,11 @@ package parity
 
 import (
 	"math"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
+	"testing"
 )
 
 // varies reports whether a difference is in a clock or a position. In a live run the streamed changes are the same
@@ -87,6 +89,8 @@ var reasons = []reason{
 	because("Mask on `citext`", `public\.people`+value+`mask_citext: .* => "\*+"$`),
 	because("Truncation inside a character", `public\.people`+value+`\w+: ".*\\uD83D" => `),
 	because("Key column that is excluded", `public\.people key\.schema\.id\.(optional: false => true|default: 0 => \(absent\))`),
+	because("Key column of a type without a mapping", `public\.opaque \S+position: \(absent\)`),
+	because("Date before 1970 in the header of a key change", `public\.births header \S+: \{"day":00:00:00.000Z\}`),
 	because("Infinite default", `public\.defaults`+either+`\w+_infinite:`),
 	because("Digits of a float", `\S+`+value+`.*\dE-?\d`).when(sameFloats),
 }
@@ -110,4 +114,21 @@ func sameFloats(d difference) bool {
 		return strconv.FormatFloat(f, 'g', -1, bits)
 	}
 	return scientific.ReplaceAllStringFunc(d.debezium, shortest) == scientific.ReplaceAllStringFunc(d.walpost, shortest)
+}
+
+func TestEveryReasonIsDocumentedAndExplainsSomething(t *testing.T) {
+	page := readFile(t, "../../docs/compatibility.md")
+	files, _ := filepath.Glob("testdata/differences/*.txt") // fails only on a malformed pattern
+	var listed string
+	for _, file := range files {
+		listed += readFile(t, file)
+	}
+	for _, r := range reasons {
+		if !strings.Contains(page, "\n| "+r.row+" |") {
+			t.Errorf("docs/compatibility.md has no row %q", r.row)
+		}
+		if !strings.Contains(listed, "# "+r.row+"\n") {
+			t.Errorf("no scenario shows %q", r.row)
+		}
+	}
 }

@@ -21,6 +21,7 @@ func TestMain(m *testing.M) { stack.Main(m) }
 type scenario struct {
 	name       string
 	properties stack.Properties
+	database   []string // options of CREATE DATABASE
 	// before runs before the connectors start. Each of changes is a transaction while they stream.
 	before  string
 	changes []string
@@ -43,7 +44,7 @@ const (
 // run plays a scenario to walpost, and to Debezium too if live is set.
 func (s scenario) run(t *testing.T, server *stack.Postgres, live bool) (debezium, walpost []record) {
 	t.Helper()
-	kafka, db := stack.SharedKafka(t), server.NewDatabase(t)
+	kafka, db := stack.SharedKafka(t), server.NewDatabase(t, s.database...)
 	db.Exec(t, s.before+"; CREATE TABLE "+lastTable+" (id int PRIMARY KEY)")
 	if !strings.Contains(s.before, "CREATE PUBLICATION") {
 		db.Exec(t, "CREATE PUBLICATION pub FOR ALL TABLES")
@@ -56,8 +57,11 @@ func (s scenario) run(t *testing.T, server *stack.Postgres, live bool) (debezium
 		}, s.properties)
 	}
 	streaming := func(slot string) error {
-		return db.TryExec(t, `SELECT 1 / count(*) FROM pg_replication_slots JOIN pg_stat_replication ON pid = active_pid
-			WHERE slot_name = $1 AND state <> 'startup'`, slot)
+		if !stack.Value[bool](t, db, `SELECT count(*) > 0 FROM pg_replication_slots JOIN pg_stat_replication ON pid = active_pid
+			WHERE slot_name = $1 AND state <> 'startup'`, slot) {
+			return errors.New("the slot is not being streamed")
+		}
+		return nil
 	}
 
 	ours, theirs := db.Name+"w", db.Name+"d"

@@ -65,6 +65,6 @@ func toSparseVector(s *Scratch, text []byte) (datum, error) {
 		s.items = append(s.items, integer(index), value)
 	}
 	pairs := s.items[start:]
-	SortLikeJava(s, pairs)
+	s.sortByBucket(pairs, 1) // Debezium sizes this map to fit
 	return s.group(integer(dimensions), datum{Items: pairs}), nil
 }

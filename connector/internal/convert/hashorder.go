@@ -10,9 +10,11 @@ import (
 
 // SortLikeJava puts a map's keys and values, which stand in turn, in the order of a Java HashMap into which they were
 // put one by one. Keys are strings or small integers.
-func SortLikeJava(s *Scratch, pairs []envelope.Datum) {
-	buckets := uint32(16)
-	for len(pairs)/2 > int(buckets/4*3) {
+func SortLikeJava(s *Scratch, pairs []envelope.Datum) { s.sortByBucket(pairs, 16) }
+
+// sortByBucket is for a map that starts with the given number of buckets, a power of two.
+func (s *Scratch) sortByBucket(pairs []datum, buckets uint32) {
+	for len(pairs)/2 > int(buckets*3/4) {
 		buckets *= 2
 	}
 	order := s.limbs[:0]

@@ -11,6 +11,10 @@ ALTER TABLE uniques REPLICA IDENTITY USING INDEX first;
 CREATE TABLE nullable (a int UNIQUE, b int);
 CREATE TABLE covered (a int, b int, PRIMARY KEY (a) INCLUDE (b));
 CREATE TABLE custom (id int PRIMARY KEY, a int, b text);
+CREATE TABLE opaque (n int, position pg_lsn, PRIMARY KEY (n, position));
+CREATE TABLE births (day date PRIMARY KEY);
+INSERT INTO opaque VALUES (1, '0/1');
+INSERT INTO births VALUES ('1950-01-02');
 ALTER TABLE nullable REPLICA IDENTITY FULL;
 ALTER TABLE custom REPLICA IDENTITY FULL;
 INSERT INTO wide VALUES (1, 9007199254740995, true, 1e20, E'q"b\\s\n😀é', 'ab', 'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11', 1.5, 1.50,
@@ -25,6 +29,7 @@ UPDATE wide SET n = 2, stamp = '2024-01-02', fixed = -0.01
 
 INSERT INTO words SELECT chr(n) || chr(n + 128500) FROM generate_series(1, 40) n
 
+UPDATE births SET day = '1970-01-01';
 UPDATE uniques SET a = 5;
 UPDATE nullable SET a = 7 WHERE b = 2;
 UPDATE covered SET b = 3;
