@@ -88,7 +88,7 @@ func parseDocument(file, text string, r *report) *document {
 	if len(d.parts) == 0 && len(r.mistakes) == before {
 		r.fail(Place{File: file}, "", "the file describes no connector")
 	}
-	if len(r.mistakes) > before && len(d.parts) == 0 || t.visited > maxProperties {
+	if len(r.mistakes) > before && len(d.parts) == 0 || t.overflows() {
 		return nil
 	}
 	return d

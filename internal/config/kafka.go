@@ -79,13 +79,13 @@ func (s *settings) hasConnection() bool {
 func (s *settings) readKafka(brokers []string) Kafka {
 	k := Kafka{Brokers: brokers, ClientID: s.text("client.id"), Rack: s.text("client.rack"), Compression: choice[string](s, "compression.type")}
 	protocol := choice[string](s, "security.protocol")
-	if strings.HasSuffix(protocol, "SSL") {
+	if strings.HasSuffix(protocol, "SSL") && !s.offline {
 		k.TLS = s.tls()
 		if k.TLS == nil {
 			k.TLS = &tls.Config{MinVersion: tls.VersionTLS12}
 		}
 	}
-	if strings.HasPrefix(protocol, "SASL") {
+	if strings.HasPrefix(protocol, "SASL") && !s.offline {
 		k.SASL = s.sasl()
 	}
 	return k

@@ -157,20 +157,22 @@ func TestBrokenFilesGiveOneMistakeWithTheCure(t *testing.T) {
 		fmt.Fprintf(&bomb, "x-%[1]d: &a%[1]d {a: *a%[2]d, b: *a%[2]d, c: *a%[2]d, d: *a%[2]d, e: *a%[2]d, f: *a%[2]d}\n", i, i-1)
 	}
 	for text, want := range map[string]string{
-		"":                                    "c: the file describes no connector",
-		"# nothing\n":                         "c: the file describes no connector",
-		"{}":                                  "c: the file describes no connector",
-		"[1]":                                 "c:1: the file must consist of keys with values",
-		"{\n\"a\": 1\n\"b\": 2}":              "c:3: not valid JSON: a comma is missing",
-		"{\n\"a\": \"public\\.x\"}":           "c:2: not valid JSON: a backslash in a string must be doubled",
-		"{\n“a”: 1}":                          "c:2: not valid JSON: a key in straight double quotes",
-		"{\"a\": 1":                           "c:1: not valid JSON: the file ends before",
-		"{\"a\": 1}\n{\"b\": 2}":              "c:2: not valid JSON: there is more text",
-		strings.Repeat("[", 100_000):          "c:1: not valid JSON: it is nested more than 16 levels deep",
-		"source:\n\tname: a":                  "c:2: not valid YAML",
-		"sinks: {name: a}":                    "c:1: sinks: must be a list",
-		bomb.String() + "source: *a11":        "c: there are more than 10000 properties",
-		strings.Repeat("a=b\n", 10_001):       "c:10001: there are more than 10000 properties",
+		"":                              "c: the file describes no connector",
+		"# nothing\n":                   "c: the file describes no connector",
+		"{}":                            "c: the file describes no connector",
+		"[1]":                           "c:1: the file must consist of keys with values",
+		"{\n\"a\": 1\n\"b\": 2}":        "c:3: not valid JSON: a comma is missing",
+		"{\n\"a\": \"public\\.x\"}":     "c:2: not valid JSON: a backslash in a string must be doubled",
+		"{\n“a”: 1}":                    "c:2: not valid JSON: a key in straight double quotes",
+		"{\"a\": 1":                     "c:1: not valid JSON: the file ends before",
+		"{\"a\": 1}\n{\"b\": 2}":        "c:2: not valid JSON: there is more text",
+		strings.Repeat("[", 100_000):    "c:1: not valid JSON: it is nested more than 16 levels deep",
+		"source:\n\tname: a":            "c:2: not valid YAML",
+		"sinks: {name: a}":              "c:1: sinks: must be a list",
+		bomb.String() + "source: *a11":  "c: there are more than 10000 properties",
+		strings.Repeat("a=b\n", 10_001): "c:10001: there are more than 10000 properties",
+		"a: &a " + strings.Repeat("x", 500_000) + "\nb: [*a, *a, *a, *a, *a]": "c: there are more than 10000 properties, or aliases",
+		leastSource + "table.include.list=" + strings.Repeat("a,", 10_001):    "c:7: table.include.list: has more than 10000",
 		leastSource + "stray":                 "c:7: this line is not of the form key=value",
 		leastSource + `slot.name=\u12`:        `c:7: \u must be followed by four`,
 		leastSource + "slot.name\u00a0=a":     `c:7: "slot.name\u00a0": unknown property; did you mean slot.name?`,
@@ -276,7 +278,7 @@ func TestAConvertersOptionsComeFromWhereItsClassDoes(t *testing.T) {
 const twoSinks = `name: shop
 kafka: {bootstrap.servers: "kafka:9092"}
 source:
-  database: {hostname: db, user: cdc, dbname: shop, password: "${env:WALPOST_SOURCE_PASSWORD}"}
+  database: {hostname: db, user: "${env:WALPOST_SOURCE_PASSWORD}", dbname: shop, password: "${env:WALPOST_SOURCE_PASSWORD}"}
   topic.prefix: shop
 sinks:
   - &first {name: a, connection.url: "postgres://app@replica/a", connection.password: "${env:WALPOST_SINK_PASSWORD}"}
@@ -299,7 +301,7 @@ func TestACommandNeedsOnlyTheSecretsOfItsSide(t *testing.T) {
 
 func TestSetReachesThePartsThatKnowTheKey(t *testing.T) {
 	p := mustLoad(t, tempFile(t, "p", twoSinks), Options{Set: []string{
-		"database.password=source", "connection.password=both", "sinks.b.connection.password=second", "name=renamed", "client.id=all", "source.client.rack=a",
+		"database.user=cdc", "database.password=source", "connection.password=both", "sinks.b.connection.password=second", "name=renamed", "client.id=all", "source.client.rack=a",
 	}})
 	a, b := p.Sinks[0], p.Sinks[1]
 	wantSame(t, []Secret{p.Source.Database.Password, a.Database.Password, b.Database.Password}, []Secret{"source", "both", "second"})
@@ -332,6 +334,13 @@ func TestPlaceholders(t *testing.T) {
 		_, err := parse("c", leastSource+"database.port="+value, Options{})
 		wantMistakes(t, err, "c:7: database.port: "+want)
 	}
+}
+
+func TestAPlaceholderThatIsEmptyCountsAsNotSet(t *testing.T) {
+	t.Setenv("WALPOST_EMPTY", "")
+	wantSame(t, sourceWith(t, "database.port=${env:WALPOST_EMPTY}").Database.Port, 5432)
+	_, err := parse("c", leastSource+"topic.prefix=${env:WALPOST_EMPTY}", Options{})
+	wantMistakes(t, err, "c:7: topic.prefix: is required")
 }
 
 func TestSecretsReachNoMessage(t *testing.T) {

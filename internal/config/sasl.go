@@ -59,9 +59,6 @@ type AWS struct {
 const jaasProperty = "sasl.jaas.config"
 
 func (s *settings) sasl() *SASL {
-	if s.offline {
-		return nil
-	}
 	s.require("sasl.mechanism")
 	login := &SASL{Mechanism: choice[Mechanism](s, "sasl.mechanism")}
 	if s.usesIAMHandler() {

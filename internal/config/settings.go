@@ -70,7 +70,18 @@ func (s *settings) lookup(name string) *entry {
 // isSet reports whether a property has a value. An empty one stands for the default.
 func (s *settings) isSet(name string) bool {
 	e := s.lookup(name)
-	return e != nil && strings.TrimSpace(e.value) != ""
+	if e == nil {
+		return false
+	}
+	value, err := s.resolve(e)
+	return err != nil || strings.TrimSpace(value) != ""
+}
+
+func (s *settings) resolve(e *entry) (string, error) {
+	if e.literal {
+		return e.value, nil
+	}
+	return s.providers.expand(e.value)
 }
 
 // hasAny reports whether any key, read or not, starts with one of the view's prefixes and then with prefix.
@@ -142,7 +153,7 @@ func (s *settings) record(add func(Place, string, string, ...any), name, format 
 		return
 	}
 	if row := s.table.find(e.key); (row != nil && row.secret) || placeholder.MatchString(e.value) {
-		value, _ := s.providers.expand(e.value)
+		value, _ := s.resolve(e)
 		args = withoutSecret(args, value)
 	}
 	if doubt := doubtAbout(e.value); doubt != "" {
@@ -199,12 +210,11 @@ func (s *settings) exact(name string) string {
 		return row.def
 	}
 	e := s.lookup(name)
-	if e.literal {
-		return e.value
-	}
-	value, err := s.providers.expand(e.value)
+	value, err := s.resolve(e)
 	if err != nil {
-		if !s.offline || !row.secret {
+		// Sinks take their converters from the source, but not its logins.
+		isLogin := strings.HasPrefix(e.key, "database.") || (row.secret && !strings.Contains(e.key, ".converter."))
+		if !s.offline || !isLogin {
 			s.report.fail(e.at, e.key, "%v", err)
 		}
 		s.failed[e] = true
@@ -302,8 +312,13 @@ func (s *settings) exactPatterns(name string) Patterns {
 }
 
 func (s *settings) compileAll(name, list string, ignoreCase bool) Patterns {
+	sources := splitPatterns(list)
+	if len(sources) > maxPatterns {
+		s.fail(name, "has more than %d regular expressions; let one match many names", maxPatterns)
+		return nil
+	}
 	var patterns Patterns
-	for _, source := range splitPatterns(list) {
+	for _, source := range sources {
 		if pattern := s.compile(name, source, ignoreCase); pattern != nil {
 			patterns = append(patterns, pattern)
 		}

@@ -59,9 +59,11 @@ func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Tag == "!
 type tree struct {
 	*report
 	file string
-	// visited counts nodes, since aliases can make a small file stand for a huge one.
-	visited int
+	// visited counts nodes, and size their text, since aliases can make a small file stand for a huge one.
+	visited, size int
 }
+
+func (t *tree) overflows() bool { return t.visited > maxProperties || t.size > 2*maxFileSize }
 
 type member struct {
 	key   string
@@ -73,16 +75,16 @@ func (t *tree) place(n *yaml.Node) Place { return Place{t.file, n.Line} }
 
 // enter follows an alias. It returns nil once a limit is passed.
 func (t *tree) enter(n *yaml.Node, depth int) *yaml.Node {
-	if t.visited++; t.visited > maxProperties {
-		t.fail(Place{File: t.file}, "", "there are more than %d properties", maxProperties)
+	if n.Kind == yaml.AliasNode {
+		n = n.Alias
+	}
+	if t.visited, t.size = t.visited+1, t.size+len(n.Value); t.overflows() {
+		t.fail(Place{File: t.file}, "", "there are more than %d properties, or aliases make them too long", maxProperties)
 		return nil
 	}
 	if depth > maxDepth {
 		t.fail(t.place(n), "", "%v", errTooDeep)
 		return nil
-	}
-	if n.Kind == yaml.AliasNode {
-		return n.Alias
 	}
 	return n
 }
@@ -126,6 +128,7 @@ func (t *tree) entries(members []member, prefix string, depth int) []*entry {
 	var entries []*entry
 	for _, m := range members {
 		key := prefix + m.key
+		t.size += len(key)
 		switch value := t.enter(m.value, depth); {
 		case value == nil:
 			return entries
@@ -145,16 +148,11 @@ func (t *tree) text(key string, n *yaml.Node, depth int) string {
 		t.fail(t.place(n), key, "the items of this list must be plain values")
 	case n.Kind == yaml.SequenceNode:
 		var items []string
-		size := 0
 		for _, item := range n.Content {
 			if item = t.enter(item, depth+1); item == nil {
 				break
 			}
 			items = append(items, t.text(key, item, depth+1))
-			if size += len(items[len(items)-1]); size > maxFileSize {
-				t.fail(t.place(n), key, "this list is longer than the limit of %d MiB", maxFileSize>>20)
-				return ""
-			}
 		}
 		return strings.Join(items, ",")
 	case !strings.HasPrefix(n.Tag, "!!"), n.Anchor != "" && n.Value == "":

@@ -20,6 +20,7 @@ const (
 	maxFileSize   = 1 << 20
 	maxDepth      = 16
 	maxProperties = 10_000
+	maxPatterns   = 10_000
 	maxKeyLength  = 1024
 )
 

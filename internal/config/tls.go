@@ -16,7 +16,7 @@ import (
 
 // tls reads the ssl.* properties of a Java client. It returns nil if there are none.
 func (s *settings) tls() *tls.Config {
-	if !s.hasAny("ssl.") || s.offline {
+	if !s.hasAny("ssl.") {
 		return nil
 	}
 	s = s.below("ssl.")
