@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"strings"
+	"sync"
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -17,7 +18,8 @@ import (
 func init() { register(newTailCommand) }
 
 func newTailCommand(app *app) *cobra.Command {
-	var printer changePrinter
+	var fromBeginning bool
+	printer := changePrinter{next: map[envelope.Position]int64{}}
 	command := &cobra.Command{
 		Use:   "tail FILE [TABLE]",
 		Short: "Print changes as they reach Kafka",
@@ -37,11 +39,11 @@ TABLE is schema.table, or a table of the schema public.`,
 					printer.table = "public." + printer.table
 				}
 			}
-			printer.out = cmd.OutOrStdout()
+			printer.out, printer.skipFirst = cmd.OutOrStdout(), !fromBeginning
 			return app.tail(cmd.Context(), pipeline, &printer)
 		},
 	}
-	command.Flags().BoolVar(&printer.fromBeginning, "from-beginning", false, "start with all that the topics hold")
+	command.Flags().BoolVar(&fromBeginning, "from-beginning", false, "start with all that the topics hold")
 	command.Flags().BoolVar(&printer.whole, "whole", false, "print long values uncut")
 	return command
 }
@@ -61,7 +63,7 @@ func (a *app) tail(ctx context.Context, pipeline *config.Pipeline, printer *chan
 		Connect: func(ctx context.Context, opts ...kgo.Opt) (*kgo.Client, error) {
 			return kafka.Connect(ctx, reader.Kafka, a.log, opts...)
 		},
-		Match: reader.Reads, FromEnd: !printer.fromBeginning, Decoder: decoder, Logger: a.log,
+		Match: reader.Reads, FromEnd: printer.skipFirst, Decoder: decoder, Logger: a.log,
 		Reject: func(_ context.Context, record *envelope.Record, cause error) error {
 			a.log.Warn("passing over a record", "at", record.Position, "error", cause)
 			return nil
@@ -71,8 +73,9 @@ func (a *app) tail(ctx context.Context, pipeline *config.Pipeline, printer *chan
 		return err
 	}
 	defer source.Close()
-	a.log.Info("following")
-	return consumer.Runner{Source: source}.Batches(ctx, printer.print)
+	following := sync.OnceFunc(func() { a.log.Info("following") })
+	runner := consumer.Runner{Source: source, Observer: consumer.Observer{Committed: func(*consumer.Batch) { following() }}}
+	return runner.Batches(ctx, printer.print)
 }
 
 // readerOf returns the settings for reading one of a source's tables or, if none is named, all but its signal table.

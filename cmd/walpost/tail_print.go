@@ -30,10 +30,12 @@ var tailVerbs = map[envelope.Op]string{
 type changePrinter struct {
 	out io.Writer
 	// connector and table, unless they are empty, are the only ones shown.
-	connector, table     string
-	fromBeginning, whole bool
+	connector, table string
+	whole            bool
+	// skipFirst passes over the first batch, in which new floors cannot be told from all the old ones.
+	skipFirst bool
 
-	// next is the offset reached in each partition, whose own Offset is zero. It is nil before the first batch.
+	// next is the offset reached in each partition, whose own Offset is zero.
 	next map[envelope.Position]int64
 	// floors are truncates and the ends of snapshots, which wait for the events before them.
 	floors []envelope.Floor
@@ -41,13 +43,10 @@ type changePrinter struct {
 }
 
 func (p *changePrinter) print(_ context.Context, batch *consumer.Batch) error {
-	// The first batch has every floor that there ever was.
-	if p.next != nil || p.fromBeginning {
-		p.floors = append(p.floors, batch.Floors...)
+	if p.skipFirst {
+		p.skipFirst, batch = false, &consumer.Batch{Next: batch.Next}
 	}
-	if p.next == nil {
-		p.next = map[envelope.Position]int64{}
-	}
+	p.floors = append(p.floors, batch.Floors...)
 	for _, event := range inCommitOrder(batch.Events) {
 		p.printFloorsBefore(event)
 		p.printEvent(event)
@@ -93,6 +92,10 @@ func (p *changePrinter) printFloorsBefore(e *envelope.Event) {
 		p.floors = slices.DeleteFunc(p.floors, func(f envelope.Floor) bool { return f.Topic == at.Topic && f.Version == e.Version })
 	}
 	p.printFloors(func(f envelope.Floor) bool {
+		if f.Cause == envelope.FloorTruncate {
+			// Its ends may lie beyond some later events.
+			return f.Topic == at.Topic && e.Version.Compare(f.Version) > 0
+		}
 		return f.Topic == at.Topic && int(at.Partition) < len(f.Ends) && at.Offset >= f.Ends[at.Partition]
 	})
 }
