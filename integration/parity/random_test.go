@@ -108,4 +108,6 @@ func (r random) clock() string {
 	return strings.TrimSuffix(fmt.Sprintf("%02d:%02d:%02d.%s", r.IntN(24), r.IntN(60), r.IntN(60), r.digits(6)), ".")
 }
 
-func (r random) zone() string { return fmt.Sprintf("%+03d:%s", r.IntN(27)-13, r.pick("00", "30", "45")) }
+func (r random) zone() string {
+	return fmt.Sprintf("%+03d:%s", r.IntN(27)-13, r.pick("00", "30", "45"))
+}

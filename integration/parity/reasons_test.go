@@ -89,7 +89,7 @@ var reasons = []reason{
 	because("Mask on `citext`", `public\.people`+value+`mask_citext: .* => "\*+"$`),
 	because("Truncation inside a character", `public\.people`+value+`\w+: ".*\\uD83D" => `),
 	because("Key column that is excluded", `public\.people key\.schema\.id\.(optional: false => true|default: 0 => \(absent\))`),
-	because("Key column of a type without a mapping", `public\.opaque \S+position: \(absent\)`),
+	because("Key column of a type without a mapping", `public\.opaque (\S+position: \(absent\)|partition:)`),
 	because("Date before 1970 in the header of a key change", `public\.births header \S+: \{"day":00:00:00.000Z\}`),
 	because("Infinite default", `public\.defaults`+either+`\w+_infinite:`),
 	because("Digits of a float", `\S+`+value+`.*\dE-?\d`).when(sameFloats),
@@ -119,15 +119,15 @@ func sameFloats(d difference) bool {
 func TestEveryReasonIsDocumentedAndExplainsSomething(t *testing.T) {
 	page := readFile(t, "../../docs/compatibility.md")
 	files, _ := filepath.Glob("testdata/differences/*.txt") // fails only on a malformed pattern
-	var listed string
+	var listed strings.Builder
 	for _, file := range files {
-		listed += readFile(t, file)
+		listed.WriteString(readFile(t, file))
 	}
 	for _, r := range reasons {
 		if !strings.Contains(page, "\n| "+r.row+" |") {
 			t.Errorf("docs/compatibility.md has no row %q", r.row)
 		}
-		if !strings.Contains(listed, "# "+r.row+"\n") {
+		if !strings.Contains(listed.String(), "# "+r.row+"\n") {
 			t.Errorf("no scenario shows %q", r.row)
 		}
 	}

@@ -42,11 +42,11 @@ func readTable(t *testing.T, name string) table {
 func literal(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
 
 func (t table) create() string {
-	sql := "CREATE TABLE " + t.name + " (id int PRIMARY KEY"
+	columns := []string{"id int PRIMARY KEY"}
 	for _, c := range t.columns {
-		sql += fmt.Sprintf(`, "%s" %s`, c.name, c.definition)
+		columns = append(columns, `"`+c.name+`" `+c.definition)
 	}
-	return sql + ");"
+	return "CREATE TABLE " + t.name + " (" + strings.Join(columns, ", ") + ");"
 }
 
 // insert adds a row for each value of the longest column, and one more. A column that has run out gets NULL if it can.

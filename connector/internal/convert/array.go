@@ -12,8 +12,8 @@ import (
 const shapeCure = "Kafka Connect's arrays have one dimension and no bounds: keep such values in jsonb"
 
 var (
-	lossDimensions = &Loss{"an array of several dimensions is flattened", shapeCure}
-	lossBounds     = &Loss{"an array's lower bound is dropped", shapeCure}
+	errDimensions = &LossError{"an array of several dimensions is flattened", shapeCure}
+	errBounds     = &LossError{"an array's lower bound is dropped", shapeCure}
 )
 
 // maxDimensions is PostgreSQL's own limit.
@@ -60,7 +60,7 @@ func (a arrayReader) convert(s *Scratch, text []byte) (datum, error) {
 	var flaw error
 	if len(text) > 0 && text[0] == '[' {
 		_, text, _ = bytes.Cut(text, []byte("="))
-		flaw = lossBounds
+		flaw = errBounds
 	}
 	if string(text) == "{}" {
 		return datum{}, flaw
@@ -69,7 +69,7 @@ func (a arrayReader) convert(s *Scratch, text []byte) (datum, error) {
 	for depth := 0; ; {
 		for p.skip('{') {
 			if depth++; depth > 1 {
-				flaw = graver(flaw, lossDimensions)
+				flaw = graver(flaw, errDimensions)
 			}
 		}
 		if depth == 0 || depth > maxDimensions {
@@ -112,13 +112,13 @@ func (a arrayReader) element(s *Scratch, p *scanner) (datum, error) {
 	case a.nullable:
 		return null, nil
 	}
-	return null, &Misfit{NullElement: true}
+	return null, &MisfitError{NullElement: true}
 }
 
 // graver returns the error that an array reports for two. Misfits add up, so that one wider schema fits it all.
 func graver(old, err error) error {
-	was, _ := errors.AsType[*Misfit](old)
-	is, _ := errors.AsType[*Misfit](err)
+	was, _ := errors.AsType[*MisfitError](old)
+	is, _ := errors.AsType[*MisfitError](err)
 	switch {
 	case old == nil || errors.Is(err, errSyntax):
 		return err
@@ -131,7 +131,7 @@ func graver(old, err error) error {
 }
 
 // Add widens m to hold other too.
-func (m *Misfit) Add(other *Misfit) {
+func (m *MisfitError) Add(other *MisfitError) {
 	m.NullElement = m.NullElement || other.NullElement
 	for _, label := range other.Labels {
 		if !slices.Contains(m.Labels, label) {

@@ -78,11 +78,11 @@ func fromHex(s *Scratch, digits []byte) (datum, error) {
 	return s.keep(out), nil
 }
 
-var lossNoBit = &Loss{"a boolean cannot hold an empty varbit(1)", "a longer varbit is sent as bytes"}
+var errNoBit = &LossError{"a boolean cannot hold an empty varbit(1)", "a longer varbit is sent as bytes"}
 
 func toBit(s *Scratch, text []byte) (datum, error) {
 	if len(text) == 0 {
-		return null, lossNoBit
+		return null, errNoBit
 	}
 	return toBool(s, text)
 }

@@ -37,22 +37,22 @@ type Converter struct {
 	call    string
 }
 
-// Loss is the error for a value that its field cannot hold. The datum that comes with it is the nearest that the field
+// LossError is the error for a value that its field cannot hold. The datum that comes with it is the nearest that the field
 // can, which may be null.
-type Loss struct {
+type LossError struct {
 	What string
 	Cure string // what avoids the loss
 }
 
-func (l *Loss) Error() string { return l.What + "; " + l.Cure }
+func (l *LossError) Error() string { return l.What + "; " + l.Cure }
 
-// Misfit is the error for a value that needs a wider schema, which [Options] can ask for.
-type Misfit struct {
+// MisfitError is the error for a value that needs a wider schema, which [Options] can ask for.
+type MisfitError struct {
 	Labels      []string // of an enum, that the schema lacks
 	NullElement bool
 }
 
-func (*Misfit) Error() string { return "the value does not fit its schema" }
+func (*MisfitError) Error() string { return "the value does not fit its schema" }
 
 // errSyntax does not quote the text, which may be one that a mask is to hide.
 var errSyntax = errors.New("the value is not in the form that PostgreSQL prints for its type")
@@ -61,7 +61,7 @@ var errSyntax = errors.New("the value is not in the form that PostgreSQL prints 
 type Options struct {
 	*config.Values
 	// Wider is what the schema must hold beyond what the catalog says.
-	Wider Misfit
+	Wider MisfitError
 }
 
 // For returns the mapping of a type, or nil if it has none and include.unknown.datatypes is off.

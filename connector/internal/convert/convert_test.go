@@ -65,41 +65,41 @@ func TestValuesAtTheEdgesAreExactOrReported(t *testing.T) {
 		{"int8", -1, values(), "9223372036854775808", "null", errSyntax},
 		{"numeric", numericOf(5, -2), values(), "12300", "1.23E+4", nil},
 		{"numeric", numericOf(5, -2), values(), "0", "0E+2", nil},
-		{"numeric", numericOf(5, 2), values(), "NaN", "null", lossNotFinite},
-		{"numeric", -1, values(), "-Infinity", "null", lossNotFinite},
-		{"numeric", -1, decimals(config.DecimalDouble), "1" + strings.Repeat("0", 400), `"Infinity"`, lossDouble},
-		{"numeric[]", numericOf(5, 2), values(), "{1.00,NaN}", "[1.00,null]", lossNotFinite},
+		{"numeric", numericOf(5, 2), values(), "NaN", "null", errNotFinite},
+		{"numeric", -1, values(), "-Infinity", "null", errNotFinite},
+		{"numeric", -1, decimals(config.DecimalDouble), "1" + strings.Repeat("0", 400), `"Infinity"`, errDouble},
+		{"numeric[]", numericOf(5, 2), values(), "{1.00,NaN}", "[1.00,null]", errNotFinite},
 		{"numeric[]", -1, decimals(config.DecimalString), "{1.0,NaN}", `["1.0","NAN"]`, nil},
 		{"money", -1, values(), "-$92,233,720,368,547,758.08", "-92233720368547758.08", nil},
-		{"money", -1, values(func(v *config.Values) { v.MoneyDigits = 0 }), "-$999.50", "-1000", lossRounded},
+		{"money", -1, values(func(v *config.Values) { v.MoneyDigits = 0 }), "-$999.50", "-1000", errRounded},
 		{"money", -1, values(func(v *config.Values) { v.MoneyDigits = 0 }), "$12.00", "12", nil},
 
 		{"timestamp", -1, values(), "294247-01-10 04:00:54.775806", "9223372036854775806", nil},
-		{"timestamp", -1, values(), "294247-01-10 04:00:54.775807", "null", lossTimestamp}, // would read as infinity
-		{"timestamp", -1, values(), "294276-12-31 23:59:59.999999", "null", lossTimestamp},
+		{"timestamp", -1, values(), "294247-01-10 04:00:54.775807", "null", errTimestamp}, // would read as infinity
+		{"timestamp", -1, values(), "294276-12-31 23:59:59.999999", "null", errTimestamp},
 		{"timestamp", -1, times(config.TimeNanoseconds), "1677-09-21 00:12:43.145225", "-9223372036854775000", nil},
-		{"timestamp", -1, times(config.TimeNanoseconds), "1677-09-21 00:12:43.145224", "null", lossTimestamp},
-		{"timestamp", -1, times(config.TimeNanoseconds), "2262-04-11 23:47:16.854776", "null", lossTimestamp},
+		{"timestamp", -1, times(config.TimeNanoseconds), "1677-09-21 00:12:43.145224", "null", errTimestamp},
+		{"timestamp", -1, times(config.TimeNanoseconds), "2262-04-11 23:47:16.854776", "null", errTimestamp},
 		{"timestamp", -1, times(config.TimeConnect), "1969-12-31 23:59:59.999999", "-1", nil},
 		{"time", -1, times(config.TimeISOString), "24:00:00", `"24:00:00Z"`, nil},
 		{"timetz", -1, values(), "03:04:05+01:02:03", `"02:02:02Z"`, nil},
 		{"interval", -1, values(), "PT1.000001S", "1000001", nil},
 		{"interval", -1, values(), "P400YT0.000001S", "12623040000000001", nil},
-		{"interval", -1, values(), "P-178000000Y", "-9223372036854775808", lossLongInterval},
+		{"interval", -1, values(), "P-178000000Y", "-9223372036854775808", errLongInterval},
 		{"interval", -1, values(), "P300000YT-2562047788H", "243907963200000000", nil},
 		{"interval", -1, values(), "infinity", "9223372036854775807", nil},
 		{"interval", -1, times(config.TimeISOString), "-infinity", `"-infinity"`, nil},
-		{"interval", -1, times(config.TimeStructured), "infinity", "null", lossInfiniteInterval},
-		{"interval", -1, times(config.TimeStructured), "PT2562047788H", "null", lossManyHours},
+		{"interval", -1, times(config.TimeStructured), "infinity", "null", errInfiniteInterval},
+		{"interval", -1, times(config.TimeStructured), "PT2562047788H", "null", errManyHours},
 
 		{"text[]", -1, values(), `{NULL,"NULL",""," a\\\"}"}`, `[null,"NULL",""," a\\\"}"]`, nil},
-		{"text[]", -1, values(), "{{p,q},{r,s}}", `["p","q","r","s"]`, lossDimensions},
-		{"int4[]", -1, values(), "[5:6]={1,2}", "[1,2]", lossBounds},
+		{"text[]", -1, values(), "{{p,q},{r,s}}", `["p","q","r","s"]`, errDimensions},
+		{"int4[]", -1, values(), "[5:6]={1,2}", "[1,2]", errBounds},
 		{"int4[]", -1, values(), "{{{{{{{1}}}}}}}", "null", errSyntax},
 		{"int4[]", -1, values(), "{1,2", "null", errSyntax},
 		{"int4[]", -1, values(), "{{1},{x}}", "null", errSyntax},
-		{"varbit", 1, values(), "", "null", lossNoBit},
-		{"sparsevec", -1, values(), "{40000:1}/50000", "null", lossWideVector},
+		{"varbit", 1, values(), "", "null", errNoBit},
+		{"sparsevec", -1, values(), "{40000:1}/50000", "null", errWideVector},
 		{"text", -1, values(), "caf\xe9", `"caf�"`, nil},
 	} {
 		got, err := asJSON(For(typeNamed(test.typ, test.mod), Options{Values: test.values}), test.text)
@@ -112,7 +112,7 @@ func TestValuesAtTheEdgesAreExactOrReported(t *testing.T) {
 func TestOneWiderSchemaFitsAWholeArray(t *testing.T) {
 	const text = "{ok,new,NULL,newer,new}"
 	_, err := asJSON(For(typeNamed("enum[]", -1), Options{Values: values()}), text)
-	misfit, ok := errors.AsType[*Misfit](err)
+	misfit, ok := errors.AsType[*MisfitError](err)
 	if !ok {
 		t.Fatalf("got %v, want a misfit", err)
 	}

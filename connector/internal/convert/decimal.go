@@ -13,8 +13,8 @@ import (
 )
 
 var (
-	lossNotFinite = &Loss{"a precise decimal cannot be NaN or infinite", "decimal.handling.mode=string or double keeps such values"}
-	lossRounded   = &Loss{"an amount of money is rounded", "money.fraction.digits=2 keeps it whole"}
+	errNotFinite = &LossError{"a precise decimal cannot be NaN or infinite", "decimal.handling.mode=string or double keeps such values"}
+	errRounded   = &LossError{"an amount of money is rounded", "money.fraction.digits=2 keeps it whole"}
 )
 
 // numericMod unpacks the modifier of numeric(precision, scale). The scale is a signed number of 11 bits.
@@ -128,7 +128,7 @@ func parseDecimal(text []byte) (decimal, error) {
 		return d, p.end()
 	}
 	if string(p.rest) == "NaN" || string(p.rest) == "Infinity" {
-		return d, lossNotFinite
+		return d, errNotFinite
 	}
 	return d, errSyntax
 }
@@ -155,7 +155,7 @@ func (d decimal) rescale(s *Scratch, scale int) ([]byte, error) {
 		}
 		digits[i]++
 	}
-	return digits, lossRounded
+	return digits, errRounded
 }
 
 // plain prints the result of rescale with its point.

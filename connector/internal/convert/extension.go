@@ -41,7 +41,7 @@ func vector(name string, element envelope.Type, bits int, placeholder []byte) *C
 	return c
 }
 
-var lossWideVector = &Loss{"a sparse vector cannot have more than 32,767 dimensions", "keep a copy of it in a text column"}
+var errWideVector = &LossError{"a sparse vector cannot have more than 32,767 dimensions", "keep a copy of it in a text column"}
 
 // toSparseVector reads {1:0.5,20:-2}/30.
 func toSparseVector(s *Scratch, text []byte) (datum, error) {
@@ -51,7 +51,7 @@ func toSparseVector(s *Scratch, text []byte) (datum, error) {
 	if err := p.end(); err != nil {
 		return null, err
 	} else if dimensions > math.MaxInt16 {
-		return null, lossWideVector
+		return null, errWideVector
 	}
 	start := len(s.items)
 	for len(entries) > 0 {

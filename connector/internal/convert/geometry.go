@@ -78,7 +78,8 @@ func geometry(convert Func) *Converter {
 
 // wkb returns little-endian well-known binary: the type and the counts that make its head, and the coordinates.
 func (s *Scratch) wkb(coordinates []float64, head ...int) datum {
-	out := append(s.bytes, 1)
+	out := s.bytes
+	out = append(out, 1)
 	for _, n := range head {
 		out = binary.LittleEndian.AppendUint32(out, uint32(n))
 	}

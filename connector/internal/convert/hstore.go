@@ -43,7 +43,8 @@ func toHstoreMap(s *Scratch, text []byte) (datum, error) {
 
 // jsonObject prints a map of strings. Unlike the JSON around it, it leaves all that is not ASCII as it is.
 func (s *Scratch) jsonObject(pairs []datum) datum {
-	out := append(s.bytes, '{')
+	out := s.bytes
+	out = append(out, '{')
 	for i, d := range pairs {
 		if i > 0 {
 			out = append(out, ",:"[i%2])

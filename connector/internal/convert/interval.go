@@ -9,9 +9,9 @@ import (
 )
 
 var (
-	lossLongInterval     = &Loss{"an interval of more than 292,000 years is sent as an infinite one", "interval.handling.mode=string keeps it"}
-	lossInfiniteInterval = &Loss{"a structured duration cannot be infinite", "any other time.precision.mode keeps it"}
-	lossManyHours        = &Loss{"a structured duration cannot have 2^31 hours", "another time.precision.mode, with interval.handling.mode=string, keeps it"}
+	errLongInterval     = &LossError{"an interval of more than 292,000 years is sent as an infinite one", "interval.handling.mode=string keeps it"}
+	errInfiniteInterval = &LossError{"a structured duration cannot be infinite", "any other time.precision.mode keeps it"}
+	errManyHours        = &LossError{"a structured duration cannot have 2^31 hours", "another time.precision.mode, with interval.handling.mode=string, keeps it"}
 )
 
 // period is an interval. Each part has its own sign.
@@ -86,17 +86,18 @@ func toMicroDuration(_ *Scratch, v period) (datum, error) {
 	if n, ok := multiplyAdd(minutes, minute, v.micros); ok {
 		return integer(n), nil
 	}
-	return integer(bySign[int64](minutes, math.MaxInt64, math.MinInt64)), lossLongInterval
+	return integer(bySign[int64](minutes, math.MaxInt64, math.MinInt64)), errLongInterval
 }
 
 func toIntervalString(s *Scratch, v period) (datum, error) {
 	if v.infinite != 0 {
 		return s.text(bySign(v.infinite, "infinity", "-infinity")), nil
 	}
-	out := append(s.bytes, 'P')
+	out := s.bytes
 	for i, n := range [...]int64{v.years, v.months, v.days, v.hours, v.minutes} {
-		out = append(strconv.AppendInt(out, n, 10), [...]string{"Y", "M", "DT", "H", "M"}[i]...)
+		out = strconv.AppendInt(append(out, [...]string{"P", "Y", "M", "DT", "H"}[i]...), n, 10)
 	}
+	out = append(out, 'M')
 	if v.micros < 0 {
 		out, v.micros = append(out, '-'), -v.micros
 	}
@@ -107,9 +108,9 @@ func toIntervalString(s *Scratch, v period) (datum, error) {
 func (v period) structured(s *Scratch, digits int) (datum, error) {
 	switch {
 	case v.infinite != 0:
-		return null, lossInfiniteInterval
+		return null, errInfiniteInterval
 	case v.hours != int64(int32(v.hours)):
-		return null, lossManyHours
+		return null, errManyHours
 	}
 	return s.group(integer(v.years), integer(v.months), integer(v.days), integer(v.hours), integer(v.minutes),
 		integer(v.micros/second), integer(v.micros%second*1000), integer(digits)), nil

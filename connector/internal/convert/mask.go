@@ -104,7 +104,8 @@ func (s *Scratch) javaSerialized(text []byte) []byte {
 		}
 	}
 	body := s.keep(out).Bytes
-	if out = append(s.bytes, 0xac, 0xed, 0, 5); len(body) <= math.MaxUint16 {
+	out = binary.BigEndian.AppendUint32(s.bytes, 0xaced0005) // the stream's magic number and version
+	if len(body) <= math.MaxUint16 {
 		out = binary.BigEndian.AppendUint16(append(out, 't'), uint16(len(body)))
 	} else {
 		out = binary.BigEndian.AppendUint64(append(out, '|'), uint64(len(body)))

@@ -66,7 +66,7 @@ func toInt(limit uint64) Func {
 	}
 }
 
-var lossDouble = &Loss{"a number beyond the range of a double is sent as an infinity", "decimal.handling.mode=string keeps it"}
+var errDouble = &LossError{"a number beyond the range of a double is sent as an infinity", "decimal.handling.mode=string keeps it"}
 
 func toFloat(bits int) Func {
 	return func(_ *Scratch, text []byte) (datum, error) { return parseFloat(text, bits) }
@@ -79,7 +79,7 @@ func parseFloat(text []byte, bits int) (datum, error) {
 	case err == nil:
 		return datum{Float: f}, nil
 	case errors.Is(err, strconv.ErrRange):
-		return datum{Float: f}, lossDouble
+		return datum{Float: f}, errDouble
 	}
 	return null, errSyntax
 }

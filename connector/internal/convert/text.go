@@ -52,7 +52,7 @@ func enum(labels, seen []string) *Converter {
 			}
 		}
 		if low == len(sorted) || sorted[low] != string(text) {
-			return datum{Bytes: text}, &Misfit{Labels: []string{string(text)}}
+			return datum{Bytes: text}, &MisfitError{Labels: []string{string(text)}}
 		}
 		return datum{Bytes: text}, nil
 	})

@@ -8,7 +8,7 @@ import (
 	"github.com/walpost/walpost/internal/config"
 )
 
-var lossTimestamp = &Loss{"a timestamp is beyond what 64 bits of its unit can count", "time.precision.mode=isostring keeps it"}
+var errTimestamp = &LossError{"a timestamp is beyond what 64 bits of its unit can count", "time.precision.mode=isostring keeps it"}
 
 // Debezium's stand-ins for infinity, by way of its JDBC driver.
 const (
@@ -145,7 +145,7 @@ func sinceEpoch(unit, last, first int64) Func {
 		}
 		n, ok := multiplyAdd(m.days(), day/1000*unit, m.clock*unit/1000)
 		if !ok || n == last {
-			return null, lossTimestamp
+			return null, errTimestamp
 		}
 		return integer(n), nil
 	})

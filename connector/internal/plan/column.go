@@ -39,8 +39,8 @@ type history struct {
 	// nullable is set once a required field has had to hold null. The catalog's NOT NULL is today's,
 	// and the row may be older.
 	nullable bool
-	wider    convert.Misfit
-	losses   map[*convert.Loss]int64
+	wider    convert.MisfitError
+	losses   map[*convert.LossError]int64
 	warned   bool // of how the column is mapped
 }
 
@@ -162,7 +162,7 @@ func (c *column) failed(null bool, err error) error {
 	if c.widen(null, err) {
 		return ErrStale
 	}
-	loss, ok := errors.AsType[*convert.Loss](err)
+	loss, ok := errors.AsType[*convert.LossError](err)
 	mode := c.compiler.cfg.Values.OnFailure
 	if !ok || mode == config.FailureFail || c.inKey && null {
 		return fmt.Errorf("column %q of table %s, of type %s: %w", c.Name, c.table, c.Type.SQL, err)
@@ -175,11 +175,11 @@ func (c *column) failed(null bool, err error) error {
 
 // widen reports whether a value needs a wider schema, and notes that for the next plan.
 func (c *column) widen(null bool, err error) bool {
-	if misfit, ok := errors.AsType[*convert.Misfit](err); ok {
+	if misfit, ok := errors.AsType[*convert.MisfitError](err); ok {
 		c.history.wider.Add(misfit)
 		return true
 	}
-	_, lost := errors.AsType[*convert.Loss](err)
+	_, lost := errors.AsType[*convert.LossError](err)
 	if lost && null && !c.Schema.Optional && !c.inKey && c.compiler.cfg.Values.OnFailure != config.FailureFail {
 		c.history.nullable = true
 		return true
@@ -199,9 +199,9 @@ func (c *column) survey(row tuple.Row) {
 }
 
 // count logs the first loss of each kind in a column, and then the tenth, the hundredth and so on.
-func (c *column) count(loss *convert.Loss, null bool, mode config.FailureMode) {
+func (c *column) count(loss *convert.LossError, null bool, mode config.FailureMode) {
 	if c.history.losses == nil {
-		c.history.losses = map[*convert.Loss]int64{}
+		c.history.losses = map[*convert.LossError]int64{}
 	}
 	c.history.losses[loss]++
 	count := c.history.losses[loss]
