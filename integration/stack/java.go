@@ -55,14 +55,9 @@ func WarnWithoutJava(t T) {
 // In CI, and in a program, it fails instead.
 func NeedJava(t T) {
 	t.Helper()
-	err := missingJava()
-	if err == nil {
-		return
+	if err := missingJava(); err != nil {
+		lacking(t, err)
 	}
-	if test, ok := t.(interface{ Skip(args ...any) }); ok && !inCI() {
-		test.Skip(err)
-	}
-	t.Fatalf("%v", err)
 }
 
 // Jars returns a cached folder with the given Maven artifacts (group:artifact:version) and all that they need.

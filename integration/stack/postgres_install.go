@@ -54,8 +54,7 @@ func postgresBin(t T, version int, extension Extension) string {
 	}
 	packages := debianPackages(version, extension)
 	if _, err := exec.LookPath("apt-get"); err == nil && os.Geteuid() == 0 {
-		t.Logf("installing %s with apt-get", packages)
-		download(t, "sh", "-c", "apt-get update -q && DEBIAN_FRONTEND=noninteractive apt-get install -qy -o DPkg::Lock::Timeout=600 "+packages)
+		aptInstall(t, packages)
 		if bin := findPostgres(t, version, extension); bin != "" {
 			return bin
 		}
