@@ -4,6 +4,7 @@ import (
 	"math"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -15,6 +16,8 @@ func varies(d difference, live bool) bool {
 	switch {
 	case clock.MatchString(d.path) && (!live || !strings.HasSuffix(d.topic, ".transaction")):
 		return d.debezium != absent && d.walpost != absent && len(d.debezium) == len(d.walpost)
+	case d.topic == "prefix.notifications":
+		return slices.Contains([]string{"key.id", "value.id", "value.timestamp"}, d.path) && len(d.debezium) == len(d.walpost)
 	case d.path == "header __walpost.version":
 		return true
 	case !position.MatchString(d.path):

@@ -54,6 +54,7 @@ func (s scenario) run(t *testing.T, server *stack.Postgres, live bool) (debezium
 			"slot.name": name, "topic.prefix": name, "publication.name": "pub",
 			"key.converter": jsonConverter, "value.converter": jsonConverter,
 			"topic.creation.default.partitions": "1", "topic.creation.default.replication.factor": "1",
+			"notification.sink.topic.name": name + ".notifications",
 		}, s.properties)
 	}
 	streaming := func(slot string) error {
@@ -105,7 +106,8 @@ func finished(t *testing.T, kafka *stack.Kafka, prefix string) error {
 	return nil
 }
 
-// readRecords returns a connector's records by topic, partition and offset. Of its heartbeats it returns the first.
+// readRecords returns a connector's records by topic, partition and offset. Of its heartbeats and notifications, whose
+// number is not fixed, it returns the first.
 func readRecords(t *testing.T, kafka *stack.Kafka, prefix, database string) []record {
 	t.Helper()
 	topics := slices.DeleteFunc(kafka.Topics(t, prefix), func(topic string) bool {
@@ -116,7 +118,7 @@ func readRecords(t *testing.T, kafka *stack.Kafka, prefix, database string) []re
 		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
 	})
 	read = slices.CompactFunc(read, func(a, b *kgo.Record) bool {
-		return a.Topic == b.Topic && strings.HasPrefix(a.Topic, "__debezium-heartbeat")
+		return a.Topic == b.Topic && (strings.HasPrefix(a.Topic, "__debezium-heartbeat") || strings.HasSuffix(a.Topic, ".notifications"))
 	})
 	neutral := strings.NewReplacer(prefix, "prefix", database, "database").Replace
 	text := func(data []byte) *string {

@@ -1,6 +1,7 @@
 package parity
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -9,6 +10,10 @@ import (
 
 // everyScenarioLive is set under the parity build tag.
 var everyScenarioLive bool
+
+// keptVersion is the first PostgreSQL that accepts all values of testdata/tables. With an older one the files in testdata
+// do not apply, and every scenario runs against Debezium.
+const keptVersion = 17
 
 // settings reads properties that are written as key=value, parted by spaces.
 func settings(text string) stack.Properties {
@@ -46,6 +51,18 @@ func typesScenario(t *testing.T, name, properties string) scenario {
 	if !strings.Contains(properties, "=nanoseconds") {
 		tables = append(tables, readTable(t, "required"))
 	}
+	if stack.SharedPostgres(t).Version(t) < keptVersion {
+		for i := range tables {
+			tables[i].columns = slices.DeleteFunc(tables[i].columns, func(c column) bool {
+				return strings.Contains(c.definition, ",-") // a negative scale
+			})
+			for j, c := range tables[i].columns {
+				tables[i].columns[j].values = slices.DeleteFunc(c.values, func(value string) bool {
+					return c.name == "interval" && strings.Contains(value, "infinity")
+				})
+			}
+		}
+	}
 	return valuesScenario(name, readFile(t, "testdata/setup.sql"), settings(properties), tables...)
 }
 
@@ -63,10 +80,12 @@ func checkAll(t *testing.T, live bool, scenarios ...scenario) {
 		t.Run(s.name, func(t *testing.T) {
 			t.Parallel()
 			server := stack.SharedPostgres(t)
-			if server.Version(t) < 17 {
-				t.Skip("the scenarios hold infinite intervals and negative scales, which need PostgreSQL 17")
+			if server.Version(t) >= keptVersion {
+				s.check(t, server, live)
+				return
 			}
-			s.check(t, server, live)
+			debezium, walpost := s.run(t, server, true)
+			explain(t, compare(t, debezium, walpost), true)
 		})
 	}
 }
@@ -88,7 +107,7 @@ func TestEventsEqualDebeziums(t *testing.T) {
 	throughRoot.before += "; CREATE PUBLICATION pub FOR ALL TABLES WITH (publish_via_partition_root)"
 	const all = " provide.transaction.metadata=true skipped.operations=none heartbeat.interval.ms=100 topic.creation.default.cleanup.policy=delete "
 	checkAll(t, everyScenarioLive,
-		scriptScenario(t, "events", "events", all),
+		scriptScenario(t, "events", "events", all+"notification.enabled.channels=sink"),
 		scriptScenario(t, "events-schemaless", "events", all+schemaless+"binary.handling.mode=hex"),
 		scriptScenario(t, "events-filtered", "events", schemaless+`skipped.operations=c,t tombstones.on.delete=false extended.headers.enabled=false
 			skip.messages.without.change=true message.prefix.exclude.list=audit table.exclude.list=public\.keyless`),
@@ -100,7 +119,9 @@ func TestKeysAndTheirPartitionsEqualDebeziums(t *testing.T) {
 	const custom = ` message.key.columns=public\.custom:b,A `
 	checkAll(t, everyScenarioLive,
 		scriptScenario(t, "keys", "keys", custom+"column.propagate.source.type=public.custom.*"),
-		scriptScenario(t, "keys-schemaless", "keys", custom+schemaless+"topic.creation.default.partitions=5 time.precision.mode=connect"))
+		scriptScenario(t, "keys-schemaless", "keys", custom+schemaless+"topic.creation.default.partitions=5 time.precision.mode=connect"),
+		scriptScenario(t, "keys-string", "keys", custom+`key.converter=org.apache.kafka.connect.storage.StringConverter
+			value.converter.schemas.enable=false topic.creation.default.partitions=5 table.exclude.list=public\.(wide|opaque)`))
 }
 
 func TestPlaceholdersEqualDebeziums(t *testing.T) {
