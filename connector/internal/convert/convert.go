@@ -37,8 +37,8 @@ type Converter struct {
 	call    string
 }
 
-// LossError is the error for a value that its field cannot hold. The datum that comes with it is the nearest that the field
-// can, which may be null.
+// LossError is the error for a value that its field cannot hold. The datum that comes with it is the nearest that
+// the field can, which may be null.
 type LossError struct {
 	What string
 	Cure string // what avoids the loss
