@@ -62,13 +62,7 @@ func readSinkTopics(s *settings, source *Source) func(string) (bool, error) {
 		s.fail("topics", "is required, or topics.regex, in a file without a source")
 		return nil
 	}
-	t := &source.Topics
-	delimiter := cmp.Or(t.delimiter, ".")
-	others := []string{t.Transaction, t.Heartbeat, t.Message, t.Notification, source.Signals.Topic, t.Table(source.Signals.Schema, source.Signals.Table)}
-	return func(topic string) (bool, error) {
-		table, ours := strings.CutPrefix(topic, t.Prefix+delimiter)
-		return ours && strings.Contains(table, delimiter) && !slices.Contains(others, topic), nil
-	}
+	return func(topic string) (bool, error) { return source.IsTableTopic(topic), nil }
 }
 
 // readModes returns table with those modes changed that are set.
