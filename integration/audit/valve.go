@@ -35,9 +35,9 @@ type Hold struct {
 // Valve puts a valve before the database, for connectors started from now on.
 func (r *Rig) Valve() *Valve {
 	r.Helper()
-	front := stack.Server{Addr: stack.FreeAddr(r)}
-	listener, err := net.Listen("tcp", front.Addr)
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	stack.Check(r, "starting a valve", err)
+	front := stack.Server{Addr: listener.Addr().String()}
 	r.Properties["database.port"] = front.Port()
 	v := &Valve{rig: r}
 	var accepting sync.WaitGroup
