@@ -282,10 +282,12 @@ func (l *loader) failUnknown(e *entry, own *table) bool {
 		l.fail(e.at, e.key, "unknown property")
 		return true
 	}
-	name, distance := own.nearest(e.key)
-	switch {
-	case e.layer == workerLayer && (distance > slip || own.find(name).support != isSupported):
-		return false
+	if e.layer == workerLayer {
+		if name, _ := own.nearest(e.key, slip); name == "" || own.find(name).support != isSupported {
+			return false
+		}
+	}
+	switch name, distance := own.nearest(e.key, maxKeyLength); {
 	case own == sourceTable() && sinkTable().find(e.key) != nil:
 		l.fail(e.at, e.key, "is a property of a sink, not of the source")
 	case own == sinkTable() && sourceTable().find(e.key) != nil:

@@ -119,12 +119,12 @@ func capture(name, key string) ([]string, bool) {
 	return nil, false
 }
 
-// nearest returns the known name that takes the fewest edits to reach, and how many.
-func (t *table) nearest(key string) (best string, distance int) {
+// nearest returns the known name that takes the fewest edits to reach, and how many. It returns "" if all take more than most.
+func (t *table) nearest(key string, most int) (best string, distance int) {
 	key = strings.ToLower(strings.ReplaceAll(key, "_", "."))
-	distance = maxKeyLength + 1
+	distance = most + 1
 	try := func(name string) {
-		if max(len(name)-len(key), len(key)-len(name)) > distance {
+		if max(len(name)-len(key), len(key)-len(name)) > min(distance, most) {
 			return
 		}
 		if d := levenshtein.ComputeDistance(key, strings.ToLower(name)); d < distance || (d == distance && name < best) {
