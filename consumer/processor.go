@@ -18,7 +18,7 @@ type Processor[T any] func(ctx context.Context, in T) error
 var ErrSkipped = errors.New("skipped")
 
 // Failure is the result of a processor that failed. A [Runner] makes one of any other error.
-type Failure struct {
+type Failure struct { //nolint:errname // It is one of the three results, beside success and a skip.
 	// Processor is the name given by the innermost [Named], if any.
 	Processor string
 	Reason    error
