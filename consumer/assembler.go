@@ -51,13 +51,15 @@ type pendingTransaction struct {
 	envelope.Boundary
 	offset int64
 	fence  map[partitionID]int64
+	// expected counts its events in the topics that are read, and unread the others.
+	expected, unread int64
 }
 
 // progress is how far the first pending transaction has come.
 type progress struct {
 	events       []envelope.Event // taken from the queues, and not yet in a batch
 	bytes        int
-	order, count int64
+	count        int64
 	begun, split bool
 }
 
@@ -140,9 +142,7 @@ func (a *assembler) release(batch *Batch, now time.Time) error {
 	a.ready = false
 	for size := 0; !a.ready; a.ready = size >= batchBytes {
 		if !a.current.begun {
-			if err := a.takeLoose(); err != nil {
-				return err
-			}
+			a.takeLoose()
 			size += emit(0, time.Time{})
 			if a.settle(done); len(a.pending) == 0 || size >= batchBytes {
 				a.ready = size >= batchBytes
@@ -202,19 +202,18 @@ func (a *assembler) settle(done map[*partition]int64) {
 	}
 }
 
-// takeLoose takes the heads that belong to no transaction.
-func (a *assembler) takeLoose() error {
+// takeLoose takes the heads that belong to no transaction: a snapshot's rows, and changes from before the
+// connector provided transaction metadata. Those wait until it does.
+func (a *assembler) takeLoose() {
+	provided := a.partitions[partitionID{a.topic, 0}] != nil
 	for _, p := range a.partitions {
 		for len(p.queue) > 0 && p.queue[0].Order == 0 && a.current.bytes < batchBytes {
-			if e := &p.queue[0]; e.Op != envelope.OpRead && e.Op != envelope.OpMessage && !e.Tombstone {
-				if t := a.partitions[partitionID{a.topic, 0}]; t == nil || t.next == 0 {
-					return fmt.Errorf("%s: the event does not name its transaction; the connector needs provide.transaction.metadata=true", e.Record.Position)
-				}
+			if !provided && p.queue[0].Op != envelope.OpRead {
+				break
 			}
 			a.take(p)
 		}
 	}
-	return nil
 }
 
 func (a *assembler) take(p *partition) {
@@ -230,6 +229,9 @@ func (p *partition) drop(size int) {
 
 // advance takes events of t for as long as the next is certain, and reports whether it has all.
 func (a *assembler) advance(t *pendingTransaction, now time.Time) (complete bool, _ error) {
+	if err := a.count(t); err != nil {
+		return false, err
+	}
 	c := &a.current
 	for c.bytes < batchBytes {
 		p, certain := a.earliest(t)
@@ -240,17 +242,22 @@ func (a *assembler) advance(t *pendingTransaction, now time.Time) (complete bool
 		if p == nil {
 			return a.finish(t, now)
 		}
-		a.tries, c.begun = 0, true
 		if e := &p.queue[0]; e.Order != 0 && e.Origin.XID == t.XID {
-			if e.Order <= c.order { // sent again after a crash
+			if p.taken.lsn == t.LSN && e.Order <= p.taken.order { // sent again after a crash
 				p.drop(sizeOf(e))
 				continue
 			}
-			if c.order = e.Order; e.Op != envelope.OpMessage {
+			// Debezium may write an END before the events that it counts, so an earlier one may still be on its way.
+			if e.Order-1 > c.count+t.unread && t.offset >= a.history && !a.stalled(now) {
+				a.wait(now)
+				return false, nil
+			}
+			if p.taken.lsn, p.taken.order = t.LSN, e.Order; e.Op != envelope.OpMessage {
 				c.count++
 			}
 			a.takeTruncates(t, func(v envelope.Version) bool { return v.Compare(e.Version) <= 0 })
 		}
+		a.tries, c.begun = 0, true
 		a.take(p)
 	}
 	return false, nil
@@ -280,22 +287,26 @@ func (a *assembler) wait(now time.Time) {
 	}
 }
 
-// finish compares what has come with the END's counts. Debezium may write an END before the events that it counts.
-func (a *assembler) finish(t *pendingTransaction, now time.Time) (complete bool, _ error) {
-	var expected int64
+func (a *assembler) count(t *pendingTransaction) error {
+	t.expected, t.unread = 0, 0
 	for table, count := range t.Events {
-		wanted, err := a.wants(table)
-		if err != nil {
-			return false, err
-		}
-		if wanted {
-			expected += count
+		if wanted, err := a.wants(table); err != nil {
+			return err
+		} else if wanted {
+			t.expected += count
+		} else {
+			t.unread += count
 		}
 	}
-	if a.current.count < expected && t.offset >= a.history {
+	return nil
+}
+
+// finish compares what has come with the END's counts.
+func (a *assembler) finish(t *pendingTransaction, now time.Time) (complete bool, _ error) {
+	if a.current.count < t.expected && t.offset >= a.history {
 		if a.wait(now); a.stalled(now) {
 			return false, fmt.Errorf("%w: %d of the %d events of transaction %d (%s) are missing; compaction has removed them, or a transform",
-				ErrIncomplete, expected-a.current.count, expected, t.XID, partitionID{a.topic, 0}.at(t.offset))
+				ErrIncomplete, t.expected-a.current.count, t.expected, t.XID, partitionID{a.topic, 0}.at(t.offset))
 		}
 		return false, nil
 	}

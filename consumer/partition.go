@@ -28,6 +28,11 @@ type partition struct {
 	queue  []envelope.Event
 	queued int // bytes
 	paused bool
+	// taken is the last event that has left the queue: the LSN of its transaction's END, and its order.
+	taken struct {
+		lsn   uint64
+		order int64
+	}
 }
 
 // lastDelete is the key of a partition's latest record, if that was a delete.

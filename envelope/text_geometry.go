@@ -63,7 +63,7 @@ func appendGeometry(dst, json []byte) ([]byte, error) {
 		return appendPoints(dst, "", "", points[0], points[2]), nil
 	case kind == `"polygon"` && len(points) > 1: // A ring repeats its first point.
 		return appendPoints(dst, "(", ")", points[:len(points)-1]...), nil
-	case string(extensions[1]) == `"true"`:
+	case kind == `"polygon"`, string(extensions[1]) == `"true"`:
 		return appendPoints(dst, "(", ")", points...), nil
 	default:
 		return appendPoints(dst, "[", "]", points...), nil

@@ -194,7 +194,9 @@ func (f *fitting) create(ctx context.Context) error {
 		parts = append(parts, uniqueRecord)
 	}
 	ddl := "CREATE TABLE " + f.t.target + " (" + strings.Join(parts, ", ") + ")"
-	if f.t.Write != config.WriteUpsert && len(key) > 0 {
+	if f.t.Write == config.WriteUpsert {
+		ddl += " WITH (fillfactor = 90)" // so that most updates stay in their page, and leave the index alone
+	} else if len(key) > 0 {
 		ddl += "; CREATE INDEX ON " + f.t.target + " (" + strings.Join(key, ", ") + ", " + versionColumns + ")"
 	}
 	var hasSchema bool
@@ -281,6 +283,7 @@ func (f *fitting) plan() (p *plan, key []string, _ error) {
 			continue
 		}
 		column := planColumn{source: c.Name, index: i, name: quote(home.Name), cast: home.Cast, constant: home.Identity, text: f.decoder(c, home)}
+		column.integer = integerDigits[home.Type] > 0 && integerDigits[f.source[i].declared] > 0
 		if byName[c.Name], homes[c.Name] = column, home.Name; !home.Generated {
 			p.columns = append(p.columns, column)
 		}

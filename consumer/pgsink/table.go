@@ -124,6 +124,7 @@ type planColumn struct {
 	cast     string
 	text     envelope.TextDecoder
 	constant bool // an identity column, which cannot be updated
+	integer  bool // at the source and on the target
 }
 
 // plan returns the plan for a row of an event: a whole one, or just its key.

@@ -65,6 +65,8 @@ func storable(ctx context.Context, conn *pgx.Conn, source string) (string, error
 	}
 }
 
+var integerDigits = map[string]int{"smallint": 5, "integer": 10, "bigint": 19}
+
 // holds reports whether a column of type wide takes every value of type narrow, and gives it back the same.
 func holds(wide, narrow string) bool {
 	w, wideOK := parseType(wide)
@@ -73,12 +75,11 @@ func holds(wide, narrow string) bool {
 		return wide == narrow
 	}
 	const unlimited = 1 << 30
-	digits := map[string]int{"smallint": 5, "integer": 10, "bigint": 19}
 	switch w.base {
 	case "integer", "bigint":
-		return digits[n.base] > 0 && digits[n.base] < digits[w.base]
+		return integerDigits[n.base] > 0 && integerDigits[n.base] < integerDigits[w.base]
 	case "numeric":
-		whole, scale := digits[n.base], 0
+		whole, scale := integerDigits[n.base], 0
 		if n.base == "numeric" {
 			whole, scale = n.modifier(0, unlimited)-n.modifier(1, 0), n.modifier(1, 0)
 		} else if whole == 0 {

@@ -1,150 +1,18 @@
 package pgsink
 
 import (
+	"cmp"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/config"
 )
-
-// keySet is the keys that some changes to one table touch.
-type keySet struct {
-	*session
-	table   *table
-	byKey   map[string]*entry
-	entries []entry // never grows beyond its capacity, since byKey points into it
-	scratch []byte
-	key     keyText
-}
-
-// step is a change with its entries. An update has an old one if it changes a key that is not the record's.
-type step struct {
-	*change
-	entry, old *entry
-}
-
-// keyText is a key as one text, for maps and for absent_rows.
-type keyText []byte
-
-func (k *keyText) add(text []byte) { *k = append(appendCopyEscaped(*k, text), '\t') }
-
-func (s *session) newKeySet(t *table, changes int) *keySet {
-	if len(t.Key) > 0 {
-		changes *= 2
-	}
-	return &keySet{session: s, table: t, byKey: make(map[string]*entry, changes), entries: make([]entry, 0, changes), scratch: make([]byte, 0, 256)}
-}
-
-func (k *keySet) step(c *change) (st step, err error) {
-	e := c.event
-	st.change = c
-	switch {
-	case c.key == nil:
-		err = &poison{e, errors.New("the record does not have the columns of the table's key")}
-	case c.key != c.row:
-		st.entry, err = k.entry(e, e.Key, c.key)
-	case e.Op == envelope.OpDelete:
-		st.entry, err = k.entry(e, e.Before, c.key)
-	default:
-		if st.entry, err = k.entry(e, e.After, c.key); err == nil && e.Before.Len() == e.After.Len() {
-			st.old, err = k.entry(e, e.Before, c.key)
-		}
-	}
-	return st, err
-}
-
-func (k *keySet) entry(e *envelope.Event, row envelope.Row, p *plan) (_ *entry, err error) {
-	k.key = k.key[:0]
-	for i := range p.key {
-		c := &p.key[i]
-		v := row.At(c.index)
-		if v.IsNull() || v.Unchanged() {
-			return nil, &poison{e, fmt.Errorf("the key column %s has no value; outside the source's key it needs REPLICA IDENTITY FULL, and NOT NULL", c.source)}
-		}
-		if k.scratch, err = c.add(&k.key, k.scratch, v, e); err != nil {
-			return nil, err
-		}
-	}
-	text := k.key[:len(k.key)-1]
-	en := k.byKey[string(text)]
-	if en == nil {
-		k.entries = append(k.entries, entry{key: string(text), keyRow: row, keyPlan: p})
-		en = &k.entries[len(k.entries)-1]
-		k.byKey[en.key] = en
-	}
-	return en, nil
-}
-
-func (k *keySet) addKey(w valueWriter, en *entry) {
-	for i := range en.keyPlan.key {
-		c := &en.keyPlan.key[i]
-		k.scratch, _ = c.add(w, k.scratch, en.keyRow.At(c.index), nil) // It has been converted once already.
-	}
-}
-
-// matchKey returns the condition that t has the key in the columns of s from the given one on.
-func matchKey(key []planColumn, from int) string {
-	terms := make([]string, len(key))
-	for i, c := range key {
-		terms[i] = "t." + c.name + " = s.c" + strconv.Itoa(from+i)
-	}
-	return strings.Join(terms, " AND ")
-}
-
-const storedVersion = "coalesce(t." + commitColumn + ", 0)::int8, coalesce(t." + changeColumn + ", 0)::int8"
-
-// probe reads what the target holds for each key. No other copy writes these keys: it would need their partitions.
-func (k *keySet) probe(ctx context.Context) error {
-	t, key := k.table, k.entries[0].keyPlan.key
-	_, casts := namesAndCasts(key)
-	r := newRows(append([]string{"int4"}, casts...)...)
-	for i := range k.entries {
-		addInt(r, k.scratch, int64(i))
-		k.addKey(r, &k.entries[i])
-	}
-	deleted := "false"
-	if t.marksDeleted {
-		deleted = "t." + deletedColumn + " IS TRUE"
-	}
-	if err := k.db.queueRows(ctx, r, func(source string) string {
-		return "SELECT s.c0, found.* FROM " + source + ", LATERAL (SELECT " + storedVersion + ", " + deleted +
-			" FROM " + t.target + " t WHERE " + matchKey(key, 1) + " OFFSET 0) found"
-	}, func(values [][]byte) {
-		en := &k.entries[binary.BigEndian.Uint32(values[0])]
-		en.inTable, en.version, en.live = true, versionAt(values[1:]), values[3][0] == 0
-	}); err != nil {
-		return err
-	}
-	if err := k.db.flush(ctx); err != nil || !t.hasAbsent {
-		return err
-	}
-
-	r = newRows("int4", "text")
-	for i := range k.entries {
-		if !k.entries[i].live {
-			addInt(r, k.scratch, int64(i))
-			r.add([]byte(k.entries[i].key))
-		}
-	}
-	if err := k.db.queueRows(ctx, r, func(source string) string {
-		return fmt.Sprintf("SELECT s.c0, found.* FROM %s, LATERAL (SELECT version_commit, version_change FROM %s WHERE table_id = %d AND key = s.c1 OFFSET 0) found",
-			source, k.books.absent, t.id)
-	}, func(values [][]byte) {
-		en := &k.entries[binary.BigEndian.Uint32(values[0])]
-		if en.listed = true; !en.inTable {
-			en.version = versionAt(values[1:])
-		}
-	}); err != nil {
-		return err
-	}
-	return k.db.flush(ctx)
-}
 
 func (k *keySet) reduce(st step) {
 	r := reducer{floor: k.table.floor, preferHeld: k.cfg.TransactionTopic != ""}
@@ -206,17 +74,40 @@ func (k *keySet) write(ctx context.Context, p *plan, entries ...*entry) error {
 		}
 		en.inTable, en.listed = stays, !stays || en.lacks != ""
 	}
-	err := errors.Join(k.delete(ctx, deletes), k.insert(ctx, p, inserts))
-	for set, entries := range updates {
-		if err == nil {
-			err = k.update(ctx, p, set, entries)
-		}
+	err := k.delete(ctx, deletes)
+	if err == nil {
+		err = k.insertAndUpdate(ctx, p, inserts, updates)
 	}
 	if err == nil {
 		err = errors.Join(k.list(ctx, list), k.unlist(ctx, unlist))
 	}
 	for _, en := range entries {
 		en.event, en.row, en.merged = nil, envelope.Row{}, nil
+	}
+	return err
+}
+
+// insertAndUpdate makes the updates' statements while the server is busy with the inserts.
+func (k *keySet) insertAndUpdate(ctx context.Context, p *plan, inserts []*entry, updates map[string][]*entry) error {
+	var statements []updateStatement
+	var makeErr error
+	makeAll := func(k *keySet) {
+		for set, entries := range updates {
+			statement, err := k.update(p, set, entries)
+			statements, makeErr = append(statements, statement), cmp.Or(makeErr, err)
+		}
+	}
+	var making sync.WaitGroup
+	if len(inserts) < copyFrom {
+		makeAll(k)
+	} else {
+		making.Go(func() { makeAll(&keySet{table: k.table, scratch: make([]byte, 0, 256)}) })
+	}
+	err := k.insert(ctx, p, inserts)
+	making.Wait()
+	err = cmp.Or(err, makeErr)
+	for i := 0; i < len(statements) && err == nil; i++ {
+		err = k.db.queueRows(ctx, statements[i].rows, statements[i].sql, nil)
 	}
 	return err
 }
@@ -285,7 +176,12 @@ func (k *keySet) insert(ctx context.Context, p *plan, entries []*entry) error {
 	})
 }
 
-func (k *keySet) update(ctx context.Context, p *plan, set string, entries []*entry) error {
+type updateStatement struct {
+	rows *rows
+	sql  func(source string) string
+}
+
+func (k *keySet) update(p *plan, set string, entries []*entry) (updateStatement, error) {
 	key := entries[0].keyPlan.key
 	var columns []planColumn
 	for i := range set {
@@ -301,7 +197,7 @@ func (k *keySet) update(ctx context.Context, p *plan, set string, entries []*ent
 	for _, en := range entries {
 		k.addOwn(r, en)
 		if err := k.addValues(r, en, columns); err != nil {
-			return err
+			return updateStatement{}, err
 		}
 		k.addKey(r, en)
 	}
@@ -310,10 +206,10 @@ func (k *keySet) update(ctx context.Context, p *plan, set string, entries []*ent
 	}
 	r.blame = blameOf(entries)
 	// The guard is repeated for a key that is in two partitions, after their number has been raised.
-	return k.db.queueRows(ctx, r, func(source string) string {
+	return updateStatement{r, func(source string) string {
 		return "UPDATE " + k.table.target + " t SET " + strings.Join(names, ", ") + " FROM " + source +
 			" WHERE " + matchKey(key, len(names)) + " AND (" + storedVersion + ") <= (s.c0, s.c1)"
-	}, nil)
+	}}, nil
 }
 
 func (k *keySet) delete(ctx context.Context, entries []*entry) error {

@@ -3,6 +3,8 @@ package sink
 import (
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/integration/stack"
 )
@@ -176,12 +178,17 @@ func TestAJDBCSinksFileCarriesOnFromItsOffsetsInItsTables(t *testing.T) {
 	r.send("items", event{op: 'c', id: 1, at: 10, row: `"fullName":"read again"`},
 		event{op: 'u', id: 2, at: 11, row: `"fullName":"by walpost"`}, event{op: 'd', id: 3, at: 12})
 	commitAsConnect(t, r.kafka, "connect-"+r.prefix, r.topic("items"), 1)
+	task := r.kafka.Client(t, kgo.ClientID("connector-consumer-"+r.prefix+"-0"), kgo.ConsumerGroup("connect-"+r.prefix),
+		kgo.ConsumeTopics(r.topic("items")), kgo.DisableAutoCommit())
+	stack.Check(t, "joining as Kafka Connect", task.PollRecords(t.Context(), 1).Err())
 
 	sink := stack.StartWalpost(t, "sink", stack.ConnectorFile(t, r.prefix, r.kafka.Properties(), stack.Properties{
 		"connector.class": "io.debezium.connector.jdbc.JdbcSinkConnector", "tasks.max": "1", "topics": r.topic("items"),
 		"connection.url": "jdbc:postgresql://" + r.target.Server.Addr + "/" + r.target.Name, "connection.username": "postgres",
 		"insert.mode": "upsert", "primary.key.mode": "record_key", "delete.enabled": "true", "batch.size": "500",
 	}))
+	sink.AwaitLog(t, "waiting for the JDBC sink to be stopped")
+	task.LeaveGroup()
 	sink.AwaitLog(t, "ADD COLUMN __version_commit") // schema.evolution is none
 	r.target.Exec(t, "ALTER TABLE "+table+" ADD __version_commit bigint, ADD __version_change bigint")
 	r.expect(sink, "items", "SELECT id, fullname FROM "+table+" ORDER BY id", "1|by JDBC", "2|by walpost")
