@@ -111,3 +111,35 @@ func TestMistakesInAvroConvertersAreNamedWithoutSecrets(t *testing.T) {
 		}
 	}
 }
+
+func TestSinksNeedTheRegistrySettingsOfTheirSource(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "pipeline.yaml")
+	err := os.WriteFile(path, []byte(`
+name: shop
+kafka: {bootstrap.servers: "kafka:9092"}
+source:
+  topic.prefix: shop
+  database.hostname: db
+  database.user: cdc
+  database.dbname: shop
+  value.converter: `+confluentClass+`
+  value.converter.schema.registry.url: https://registry
+  value.converter.schema.registry.ssl.enabled.protocols: TLSv1.3
+  value.converter.basic.auth.user.info: ${env:REGISTRY_LOGIN}
+sinks: [{name: copy, connection.url: "postgres://app@db/copy"}]`), 0o600)
+	if err != nil {
+		t.Fatal(err)
+	}
+	options := config.Options{Need: config.OnlySinks}
+	if _, err := config.Load(path, options); err == nil || !strings.Contains(err.Error(), "REGISTRY_LOGIN") {
+		t.Errorf("without the secret: %v", err)
+	}
+	t.Setenv("REGISTRY_LOGIN", "cdc:sesame")
+	pipeline, err := config.Load(path, options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if registry := pipeline.Sinks[0].ValueRegistry; registry.Password != "sesame" || registry.TLS == nil {
+		t.Errorf("got %+v", registry)
+	}
+}
