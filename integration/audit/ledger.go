@@ -11,9 +11,9 @@ import (
 
 // Accounts is the schema of a [Ledger], with rows 1 to n, whose notes begin with "row ID.".
 //
-// Every write of a row gives it a stamp that no other has,
-// and a trigger notes that in a journal outside the captured schema. The journal commits with the change and is
-// written under the row's lock, so it is PostgreSQL's own account of what happened to each key, in order.
+// Every write of a row gives it a stamp that no other has, and a trigger notes that in a journal outside the captured
+// schema. The journal commits with the change and is written under the row's lock, so it is PostgreSQL's own account
+// of what happened to each key, in order.
 func Accounts(n int) string {
 	return fmt.Sprintf(`
 		CREATE SCHEMA audit;

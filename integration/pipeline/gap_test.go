@@ -77,6 +77,23 @@ func TestAnotherClusterStopsTheConnector(t *testing.T) {
 	r.Fails("cluster", "when_needed")
 }
 
+func TestPromotedStandbyThatLacksPublishedChangesStopsTheConnector(t *testing.T) {
+	r := audit.NewPrivate(t, nil, orders)
+	r.Start()
+	standby := stack.StartPostgres(t, stack.PostgresConfig{CopyOf: r.DB.Server})
+	promoted := standby.Database(r.DB.Name)
+	promoted.Exec(t, "SELECT pg_promote()")
+	promoted.Exec(t, "SELECT pg_create_logical_replication_slot($1, 'pgoutput')", r.DB.Name)
+	r.Exec("INSERT INTO orders SELECT generate_series(1, 1000)")
+	r.Flush()
+	r.Stop()
+	// The slot is behind the position and the log goes beyond it, so only the timeline tells.
+	promoted.Exec(t, "CREATE TABLE filler AS SELECT generate_series(1, 100000)")
+	r.Properties["database.port"] = standby.Port()
+	r.Launch()
+	r.Fails("forked", "when_needed")
+}
+
 func TestTrustedSlotSkipsTheGapWithAWarning(t *testing.T) {
 	r := audit.New(t, orders, properties{"offset.mismatch.strategy": "trust_slot"})
 	missAChange(r)

@@ -141,6 +141,17 @@ func TestTableRewrittenBeforeItIsLockedIsNotTakenForEmpty(t *testing.T) {
 	}
 }
 
+func TestSnapshotIsTakenAgainIfItsExporterEndsBeforeTheImport(t *testing.T) {
+	r := audit.New(t, orders)
+	exported := r.Valve().HoldAt("SET TRANSACTION SNAPSHOT")
+	r.Launch()
+	exported.Await()
+	r.Exec("SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE datname = $1 AND backend_type = 'walsender'", r.DB.Name)
+	exported.Release()
+	r.AwaitLine("msg=streaming")
+	r.Expect("orders", order1, order2)
+}
+
 func TestRewriteWaitsForTheSnapshotOfItsTable(t *testing.T) {
 	r := audit.NewPrivate(t, nil, audit.Accounts(3)+orders)
 	firstTable := r.Valve().HoldAt("row 2.")

@@ -13,6 +13,6 @@ import (
 
 // Transient reports whether connecting afresh may get past err.
 func Transient(err error) bool {
-	return errors.Is(err, publish.ErrInterrupted) || errors.Is(err, wal.ErrSilent) ||
+	return errors.Is(err, publish.ErrInterrupted) || errors.Is(err, wal.ErrSilent) || errors.Is(err, wal.ErrExportLost) ||
 		postgres.Transient(err) || kafka.Transient(err) || registry.Transient(err)
 }

@@ -86,6 +86,10 @@ func (s *Snapshot) connect(ctx context.Context, db config.Database, name string)
 			patience = "'10s'"
 		}
 		if _, err := conn.Exec(ctx, begin+"; SET LOCAL lock_timeout = "+patience); err != nil {
+			// Which code a server gives for that depends on its version, and on how far the session had come in ending.
+			if code := postgres.Code(err); code == "42704" || code == "22023" || code == "55000" {
+				return fmt.Errorf("%w: %w", wal.ErrExportLost, err)
+			}
 			return err
 		}
 	}

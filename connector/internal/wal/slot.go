@@ -48,6 +48,9 @@ func FindSlot(ctx context.Context, conn *pgx.Conn, name string) (*Slot, bool, er
 	return &slot, true, nil
 }
 
+// ErrExportLost means that an [Export] can no longer be imported. Another can be made.
+var ErrExportLost = errors.New("the session that exported it has ended")
+
 // Export is a snapshot that holds exactly the transactions that commit before Point. It can be imported until
 // the session that made it is used again.
 type Export struct {
