@@ -319,7 +319,8 @@ var notInTopics = regexp.MustCompile(`[^A-Za-z0-9._-]`)
 
 func (a *assembler) wants(table string) (wanted bool, err error) {
 	wanted, known := a.wanted[table]
-	if !known && !strings.Contains(table, "$LogicalDecodingMessageId") {
+	// Logical messages are counted as "message", and by Debezium under the name of a Java object.
+	if !known && strings.Contains(table, ".") && !strings.Contains(table, "$LogicalDecodingMessageId") {
 		prefix := a.topic[:strings.LastIndexByte(a.topic, '.')+1]
 		wanted, err = a.reads(prefix + notInTopics.ReplaceAllString(table, "_"))
 		a.wanted[table] = wanted

@@ -47,6 +47,22 @@ func drawLog(t *rapid.T) (log transactionLog) {
 	return log
 }
 
+func (log transactionLog) fetchOne(t *rapid.T, a *assembler, ends map[partitionID]int64) bool {
+	ids := []partitionID{{"p.transaction", 0}, {"p.public.t", 0}, {"p.public.t", 1}, {"p.public.t", 2}}
+	behind := slices.DeleteFunc(ids, func(id partitionID) bool { return a.partitions[id].next == ends[id] })
+	if len(behind) == 0 {
+		return false
+	}
+	p := a.partitions[rapid.SampledFrom(behind).Draw(t, "fetch")]
+	if p.id.topic == a.topic {
+		a.add(log.ends[p.next], p.next)
+	} else {
+		p.queue = append(p.queue, log.partitions[p.id.number][p.next])
+	}
+	p.next++
+	return true
+}
+
 // assemble fetches the log in a random order from the given positions, which it updates, and stops after some commits.
 func (log transactionLog) assemble(t *rapid.T, positions map[partitionID]int64, commits int) (committed [][2]int64) {
 	partitions, ends := map[partitionID]*partition{}, map[partitionID]int64{{"p.transaction", 0}: int64(len(log.ends))}
@@ -59,28 +75,14 @@ func (log transactionLog) assemble(t *rapid.T, positions map[partitionID]int64, 
 	a := newAssembler("p.transaction", partitions, func(topic string) (bool, error) { return topic == "p.public.t", nil })
 	var open [][2]int64
 	for commits > 0 && !maps.Equal(positions, ends) {
-		var behind []*partition
-		for _, id := range []partitionID{{"p.transaction", 0}, {"p.public.t", 0}, {"p.public.t", 1}, {"p.public.t", 2}} {
-			if partitions[id].next < ends[id] {
-				behind = append(behind, partitions[id])
-			}
-		}
-		if len(behind) > 0 {
-			p := behind[rapid.IntRange(0, len(behind)-1).Draw(t, "fetch")]
-			if p.id.topic == a.topic {
-				a.add(log.ends[p.next], p.next)
-			} else {
-				p.queue = append(p.queue, log.partitions[p.id.number][p.next])
-			}
-			p.next++
-		}
+		fetched := log.fetchOne(t, a, ends)
 		if log.unfenced {
 			a.fence(map[partitionID]int64{})
 		} else {
 			a.fence(ends)
 		}
 		batch := &Batch{}
-		if err := a.release(batch, time.Time{}); err != nil || len(behind)+len(batch.Events)+len(batch.Next) == 0 && !a.ready {
+		if err := a.release(batch, time.Time{}); err != nil || !fetched && len(batch.Events)+len(batch.Next) == 0 && !a.ready {
 			t.Fatalf("stuck at %v: %v", positions, err)
 		}
 		for _, transaction := range batch.Transactions {

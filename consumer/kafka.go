@@ -63,6 +63,7 @@ type Kafka struct {
 	admin   *kadm.Client
 	control control
 	topics  discovery
+	sizer   fetchSizer
 	news    Batch // from the control topics, for the next batch
 
 	// mu guards what follows against the group's callbacks.
@@ -75,9 +76,6 @@ type Kafka struct {
 	abandoned   bool
 	settled     *sync.Cond
 }
-
-// A fetch is limited before it is decompressed, and envelopes shrink tenfold or more.
-const fetchBytes = 1 << 20
 
 // OpenKafka connects to the cluster. The source must be closed.
 func OpenKafka(ctx context.Context, cfg KafkaConfig) (*Kafka, error) {
@@ -100,14 +98,14 @@ func OpenKafka(ctx context.Context, cfg KafkaConfig) (*Kafka, error) {
 	// Transaction markers are kept, so that positions pass them: lag then reaches zero, and ends can be waited for.
 	opts := []kgo.Opt{
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(), kgo.MetadataMinAge(250 * time.Millisecond),
-		kgo.FetchMaxBytes(fetchBytes), kgo.FetchMaxPartitionBytes(fetchBytes / 2), kgo.FetchMaxWait(wait),
+		kgo.FetchMaxBytes(firstFetch), kgo.FetchMaxPartitionBytes(firstFetch), kgo.FetchMaxWait(wait),
 		kgo.ConsumeStartOffset(kgo.NewOffset().AtStart()), kgo.ConsumeResetOffset(kgo.NoResetOffset()),
 	}
 	var err error
 	if k.control.client, err = cfg.Connect(ctx, slices.Clip(opts)...); err != nil {
 		return nil, err
 	}
-	if k.client, err = cfg.Connect(ctx, append(opts, k.groupOptions()...)...); err != nil {
+	if k.client, err = cfg.Connect(ctx, slices.Concat(opts, k.groupOptions(), []kgo.Opt{kgo.WithHooks(&k.sizer)})...); err != nil {
 		k.control.client.Close()
 		return nil, err
 	}
@@ -210,6 +208,7 @@ func (k *Kafka) poll(ctx context.Context, hurry bool) (records []*kgo.Record, _ 
 		if err := cmp.Or(ctx.Err(), k.fetchError(fetches)); err != nil {
 			return nil, err
 		}
+		k.sizer.adjust(k.client)
 		behind = fetches.NumRecords() == limit
 		fetches.EachPartition(func(p kgo.FetchTopicPartition) {
 			for _, record := range p.Records {

@@ -121,7 +121,7 @@ func TestValuesHaveTypedAccess(t *testing.T) {
 	ok, errOK := e.After.Get("ok").Bool()
 	raw, errRaw := e.After.Get("raw").Bytes()
 	at, errAt := e.After.Get("at").Time()
-	got, want := fmt.Sprint(n, f, ok, raw, at), "9007199254740995 -Inf true [0 255] 2024-01-02 03:04:05.1 +0000 UTC"
+	got, want := fmt.Sprintf("%d %g %t %x %s", n, f, ok, raw, at), "9007199254740995 -Inf true 00ff 2024-01-02 03:04:05.1 +0000 UTC"
 	if err := errors.Join(err, errN, errF, errOK, errRaw, errAt); err != nil || got != want {
 		t.Errorf("got %s, %v; want %s", got, err, want)
 	}

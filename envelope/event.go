@@ -3,6 +3,7 @@ package envelope
 import (
 	"fmt"
 	"iter"
+	"slices"
 	"time"
 )
 
@@ -35,9 +36,9 @@ type Header struct {
 
 // Header returns the value of the last header with this key, or nil.
 func (r *Record) Header(key string) []byte {
-	for i := len(r.Headers) - 1; i >= 0; i-- {
-		if r.Headers[i].Key == key {
-			return r.Headers[i].Value
+	for _, header := range slices.Backward(r.Headers) {
+		if header.Key == key {
+			return header.Value
 		}
 	}
 	return nil

@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"math"
 	"strconv"
+	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
 )
@@ -225,7 +225,7 @@ func appendUnescaped(dst, content []byte) ([]byte, error) {
 		if len(content) < 2 {
 			return dst, errEscape
 		}
-		if k := bytes.IndexByte([]byte(`"\/nrtbf`), content[1]); k >= 0 {
+		if k := strings.IndexByte(`"\/nrtbf`, content[1]); k >= 0 {
 			dst, content = append(dst, "\"\\/\n\r\t\b\f"[k]), content[2:]
 			continue
 		}
@@ -246,8 +246,8 @@ func unicodeEscape(text []byte) rune {
 	if len(text) < len(`\u0000`) || text[0] != '\\' || text[1] != 'u' {
 		return -1
 	}
-	unit, err := strconv.ParseUint(string(text[2:6]), 16, 32)
-	if err != nil || unit > math.MaxUint16 {
+	unit, err := strconv.ParseUint(string(text[2:6]), 16, 16)
+	if err != nil {
 		return -1
 	}
 	return rune(unit)

@@ -95,7 +95,7 @@ func (s *session) apply(ctx context.Context, changes []change, next []envelope.P
 		return err
 	}
 	if options.partial { // The positions move at the end; until then this lets a successor find the transaction.
-		s.db.queue(fmt.Sprintf("UPDATE %s SET epoch = epoch WHERE sink = %s", s.books.positions, s.books.sink), nil)
+		s.db.queue(fmt.Sprintf("UPDATE %s SET epoch = epoch WHERE sink = %s", s.books.positions, s.books.sink))
 	}
 	moved, err := s.positions.advance(ctx, s.db, next, changes)
 	if err != nil {
@@ -111,7 +111,7 @@ func (s *session) apply(ctx context.Context, changes []change, next []envelope.P
 		return err
 	}
 	if !options.partial {
-		s.db.queue("COMMIT", nil)
+		s.db.queue("COMMIT")
 	}
 	if err := s.db.flush(ctx); err != nil {
 		return err
@@ -123,10 +123,10 @@ func (s *session) apply(ctx context.Context, changes []change, next []envelope.P
 // begin queues the start of a transaction, and the reading of what other copies may have changed.
 func (s *session) begin(ctx context.Context, changes []change, alone bool) error {
 	if !s.db.inTransaction() {
-		s.db.queue("BEGIN", nil)
-		s.db.queue("SET CONSTRAINTS ALL DEFERRED", nil)
+		s.db.queue("BEGIN")
+		s.db.queue("SET CONSTRAINTS ALL DEFERRED")
 	}
-	s.db.queue(s.books.lockSQL(alone), nil)
+	s.db.queue(s.books.lockSQL(alone))
 	tables := map[uint32][]*table{} // Several source tables share a target if they share a topic.
 	r := newRows("int4")
 	var last *table
@@ -182,9 +182,9 @@ func (s *session) write(ctx context.Context, changes []change, inOrder bool) (er
 // a snapshot's rows come in no order.
 func (s *session) writeSnapshot(ctx context.Context, changes []change) error {
 	const setRole = "DO $$BEGIN SET LOCAL session_replication_role TO %s; EXCEPTION WHEN insufficient_privilege THEN NULL; END$$"
-	s.db.queue(fmt.Sprintf(setRole, "replica"), nil)
+	s.db.queue(fmt.Sprintf(setRole, "replica"))
 	err := s.writeInOrder(ctx, changes)
-	s.db.queue(fmt.Sprintf(setRole, "DEFAULT"), nil)
+	s.db.queue(fmt.Sprintf(setRole, "DEFAULT"))
 	return err
 }
 

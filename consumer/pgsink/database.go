@@ -76,9 +76,9 @@ func (db *database) inTransaction() bool { return db.conn.PgConn().TxStatus() !=
 var binaryFormat = []int16{pgtype.BinaryFormatCode}
 
 // queue adds a statement without parameters.
-func (db *database) queue(sql string, row func([][]byte)) {
+func (db *database) queue(sql string) {
 	db.batch.ExecParams(sql, nil, nil, nil, binaryFormat)
-	db.queued = append(db.queued, queued{row: row})
+	db.queued = append(db.queued, queued{})
 }
 
 // queueRows adds the statement that sql makes of a subquery over r. For many rows it is planned afresh,

@@ -42,9 +42,9 @@ func (s *session) fit(ctx context.Context, t *table, w wish) (p *plan, err error
 	}
 	nested := s.db.inTransaction() // in the middle of a large source transaction
 	if !nested {
-		s.db.queue("BEGIN", nil)
+		s.db.queue("BEGIN")
 	}
-	s.db.queue(s.books.lockSQL(true), nil)
+	s.db.queue(s.books.lockSQL(true))
 	if err = s.db.flush(ctx); err == nil {
 		p, err = f.run(ctx)
 	}
@@ -101,7 +101,7 @@ func (f *fitting) run(ctx context.Context) (_ *plan, err error) {
 	if e.problem != "" {
 		return nil, &misfit{f.t, e.problem, e.sql}
 	}
-	if clauses := append(e.alter, f.ownClauses()...); len(clauses) > 0 {
+	if clauses := slices.Concat(e.alter, f.ownClauses()); len(clauses) > 0 {
 		if err := f.define(ctx, "it lacks columns, or has narrower ones", "ALTER TABLE "+f.t.target+" "+strings.Join(clauses, ", ")); err != nil {
 			return nil, err
 		}
@@ -190,7 +190,8 @@ func (f *fitting) create(ctx context.Context) error {
 	}
 	if f.t.Write == config.WriteUpsert {
 		parts = append(parts, "PRIMARY KEY ("+strings.Join(key, ", ")+")")
-	} else if f.t.Write == config.WriteAppendIdempotent {
+	}
+	if f.t.Write == config.WriteAppendIdempotent {
 		parts = append(parts, uniqueRecord)
 	}
 	ddl := "CREATE TABLE " + f.t.target + " (" + strings.Join(parts, ", ") + ")"

@@ -58,7 +58,7 @@ func (s *session) settleFloors(ctx context.Context) error {
 	if err := s.raiseFloors(ctx, due); err != nil {
 		return err
 	}
-	s.db.queue("COMMIT", nil)
+	s.db.queue("COMMIT")
 	return s.db.flush(ctx)
 }
 
@@ -77,8 +77,8 @@ func (s *session) raiseFloors(ctx context.Context, floors []change) error {
 		}
 		t.floor = floor
 		version := fmt.Sprintf("(%d, %d)", int64(floor.Commit), int64(floor.Change))
-		s.db.queue(fmt.Sprintf("UPDATE %s SET (floor_commit, floor_change) = %s WHERE id = %d", s.books.tables, version, t.id), nil)
-		s.db.queue(fmt.Sprintf("DELETE FROM %s WHERE table_id = %d AND (version_commit, version_change) < %s", s.books.absent, t.id, version), nil)
+		s.db.queue(fmt.Sprintf("UPDATE %s SET (floor_commit, floor_change) = %s WHERE id = %d", s.books.tables, version, t.id))
+		s.db.queue(fmt.Sprintf("DELETE FROM %s WHERE table_id = %d AND (version_commit, version_change) < %s", s.books.absent, t.id, version))
 		below := " WHERE (" + storedVersion + ") < " + version
 		switch {
 		case t.Write != config.WriteUpsert:
@@ -98,7 +98,7 @@ func (s *session) raiseFloors(ctx context.Context, floors []change) error {
 		parts = append(parts, fmt.Sprintf("t%d AS (%s)", t.id, removal))
 	}
 	if len(parts) > 0 {
-		s.db.queue("WITH "+strings.Join(parts, ", ")+" SELECT", nil)
+		s.db.queue("WITH "+strings.Join(parts, ", ")+" SELECT")
 	}
 	return nil
 }

@@ -91,12 +91,12 @@ sinks:
 	r.expect(sinks, "good", "SELECT id FROM good", "1")
 }
 
-func (r *rig) sendRange(table string, from, to int) {
+func (r *rig) sendRange(from, to int) {
 	var events []event
 	for id := from; id < to; id++ {
 		events = append(events, event{op: 'c', id: id, at: uint64(10 + id)})
 	}
-	r.send(table, events...)
+	r.send("items", events...)
 }
 
 // A plain history shows any record that is applied twice.
@@ -107,17 +107,17 @@ func TestPassingFaultsOfEitherServerAreRiddenOut(t *testing.T) {
 	r.describe("items", 2, 1, "id integer")
 	database, broker := stack.NewProxy(t, r.target.Server.Addr), r.kafka.Proxy(t)
 	sink := r.start("write.mode=append", "connection.url=postgres://postgres@"+database.Addr+"/"+r.target.Name, "bootstrap.servers="+broker.Addr)
-	r.sendRange("items", 0, 100)
+	r.sendRange(0, 100)
 	r.drain(sink, "items")
 
 	database.Refuse()
-	r.sendRange("items", 100, 200)
+	r.sendRange(100, 200)
 	sink.AwaitLogCount(t, "retrying", 2)
 	database.Restore()
 	r.drain(sink, "items")
 
 	broker.Refuse()
-	r.sendRange("items", 200, 300)
+	r.sendRange(200, 300)
 	broker.Restore()
 	r.expect(sink, "items", countHistory, "300|300")
 }
@@ -141,13 +141,13 @@ func TestCopiesShareThePartitionsAndTellTheGroup(t *testing.T) {
 	r := newRig(t)
 	r.describe("items", 4, 1, "id integer")
 	first := r.start("write.mode=append")
-	r.sendRange("items", 0, 1000)
+	r.sendRange(0, 1000)
 	second := r.start("write.mode=append")
-	r.sendRange("items", 1000, 2000)
+	r.sendRange(1000, 2000)
 	r.awaitMembers(2)
-	r.sendRange("items", 2000, 3000)
+	r.sendRange(2000, 3000)
 	first.Stop(t)
-	r.sendRange("items", 3000, 4000)
+	r.sendRange(3000, 4000)
 	r.expect(second, "items", countHistory, "4000|4000")
 
 	admin := r.kafka.Admin(t)
@@ -164,14 +164,14 @@ func TestAFrozenCopyThatThawsChangesNothing(t *testing.T) {
 	r := newRig(t)
 	r.describe("items", 1, 1, "id integer")
 	zombie := r.start("write.mode=append")
-	r.sendRange("items", 0, 10)
+	r.sendRange(0, 10)
 	r.drain(zombie, "items")
 
 	// It is frozen in the middle of a batch, with its position's row locked.
 	blocker := r.target.Conn(t)
 	_, err := blocker.Exec(t.Context(), "BEGIN; LOCK items")
 	stack.Check(t, "locking the table", err)
-	r.sendRange("items", 10, 100)
+	r.sendRange(10, 100)
 	r.target.Await(t, "SELECT count(*) > 0 FROM pg_locks WHERE relation = 'items'::regclass AND NOT granted")
 	zombie.Freeze(t)
 	_, err = blocker.Exec(t.Context(), "COMMIT")
@@ -181,7 +181,7 @@ func TestAFrozenCopyThatThawsChangesNothing(t *testing.T) {
 	r.expect(successor, "items", countHistory, "100|100")
 	zombie.Thaw(t)
 	zombie.AwaitLogCount(t, "sink started", 2)
-	r.sendRange("items", 100, 110)
+	r.sendRange(100, 110)
 	r.expect(successor, "items", countHistory, "110|110")
 }
 
@@ -189,11 +189,11 @@ func TestABatchWhosePositionHasMovedIsNotCommitted(t *testing.T) {
 	r := newRig(t)
 	r.describe("items", 1, 1, "id integer")
 	sink := r.start("write.mode=append")
-	r.sendRange("items", 0, 10)
+	r.sendRange(0, 10)
 	r.drain(sink, "items")
 	// as a successor would have, after applying five more
 	r.target.Exec(t, "UPDATE walpost.positions SET epoch = epoch + 1, next_offset = 15")
-	r.sendRange("items", 10, 20)
+	r.sendRange(10, 20)
 	sink.AwaitLog(t, "another copy of the sink has taken over")
 	r.expect(sink, "items", "SELECT count(*), count(*) FILTER (WHERE id BETWEEN 10 AND 14) FROM items", "15|0")
 }
@@ -219,11 +219,11 @@ func TestTheSinkStopsWhereItMayHaveMissedRecords(t *testing.T) {
 			r := newRig(t)
 			r.createTopic(r.topic("items"), 1, stack.Properties{"cleanup.policy": "compact,delete", "delete.retention.ms": "86400000"})
 			r.describe("items", 1, 1, "id integer")
-			r.sendRange("items", 0, 10)
+			r.sendRange(0, 10)
 			sink := r.start()
 			r.drain(sink, "items")
 			sink.Stop(t)
-			r.sendRange("items", 10, 20)
+			r.sendRange(10, 20)
 			c.meanwhile(r)
 			awaitFailure(t, r.start(), c.want, "To rebuild its table")
 			checkRows(t, r.target, "SELECT count(*) FROM items", "10")

@@ -97,12 +97,13 @@ func TestForeignAndUniqueKeysHoldInTransactionOrder(t *testing.T) {
 				p.debezium("provide.transaction.metadata=true", "skipped.operations=none", "topic.creation.groups=tx",
 					`topic.creation.tx.include=.*\.transaction`, "topic.creation.tx.partitions=1")
 			}
-			sink := p.transactionalSink("truncate.mode=apply")
+			sink := p.transactionalSink("truncate.mode=apply", "topics.regex="+p.source.Name+`\..*`)
 			for _, transactions := range [][]string{{
 				"INSERT INTO parent SELECT id, id FROM generate_series(1, 9) id; INSERT INTO child SELECT id + 1, id FROM generate_series(1, 9) id",
 				"UPDATE parent SET code = 'x' WHERE id = 1; UPDATE parent SET code = '1' WHERE id = 2; UPDATE parent SET code = '2' WHERE id = 1",
 				"UPDATE parent SET body = " + large + " WHERE id = 3",
 				"UPDATE parent SET id = 30 WHERE id = 3",
+				"SELECT pg_logical_emit_message(true, 'note', 'counted, but no row'); UPDATE child SET parent = 5 WHERE id = 2",
 				"DELETE FROM parent WHERE id = 4; INSERT INTO parent VALUES (40, '4')",
 			}, {
 				"TRUNCATE parent, child; INSERT INTO parent VALUES (50, '5'); INSERT INTO child VALUES (1, 50)",
