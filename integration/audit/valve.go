@@ -97,7 +97,7 @@ func (v *Valve) relay(to, from net.Conn, typeBytes int) {
 	defer to.Close()
 	defer from.Close()
 	in, out := bufio.NewReaderSize(from, 64<<10), bufio.NewWriterSize(to, 64<<10)
-	defer out.Flush()
+	defer func() { _ = out.Flush() }() // the last words of a side that hung up
 	for ; ; typeBytes = 1 {
 		header, err := in.Peek(typeBytes + 4)
 		if err != nil {
