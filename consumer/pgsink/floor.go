@@ -98,7 +98,7 @@ func (s *session) raiseFloors(ctx context.Context, floors []change) error {
 		parts = append(parts, fmt.Sprintf("t%d AS (%s)", t.id, removal))
 	}
 	if len(parts) > 0 {
-		s.db.queue("WITH "+strings.Join(parts, ", ")+" SELECT")
+		s.db.queue("WITH " + strings.Join(parts, ", ") + " SELECT")
 	}
 	return nil
 }
