@@ -1,11 +1,13 @@
 package snapshots
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/walpost/walpost/integration/audit"
+	"github.com/walpost/walpost/integration/stack"
 )
 
 // keyKinds are the columns and values of keys that only the server can put in order. Values are made from i.
@@ -71,8 +73,17 @@ func TestKilledSnapshotRepeatsOnlyItsUnfinishedRanges(t *testing.T) {
 			writers.Advance(30)
 			r.Start()
 			writers.Stop()
-			if read := audit.Count(ledger.Check(), "r"); read > rows*3/2 {
-				t.Errorf("%d rows were read for a table of %d", read, rows)
+			events := slices.DeleteFunc(ledger.Check(), func(e audit.Event) bool { return e.Op != "r" })
+			// Ranges are cut by a sample, so only the log knows how many rows the finished ones had.
+			var finished int
+			_, line, _ := strings.Cut(r.Walpost.Log(), `resuming a table's snapshot" table=public.accounts rows=`)
+			_, err := fmt.Sscan(line, &finished)
+			stack.Check(t, "reading how far the snapshot had come", err)
+			first := events[0].Source.Sequence
+			resumed := len(slices.DeleteFunc(events, func(e audit.Event) bool { return e.Source.Sequence == first }))
+			const inserted = 200 // more than the writers add
+			if finished < rows/10 || resumed > rows-finished+inserted {
+				t.Errorf("%d of %d rows were in finished ranges, and the restart read %d", finished, rows, resumed)
 			}
 			r.Expect("orders", order1, order2)
 		})
