@@ -104,7 +104,7 @@ func TestEveryFormAndEncodingGivesTheSameSource(t *testing.T) {
 		"Windows-1252":   in(charmap.Windows1252),
 		"CRLF":           func(s string) string { return strings.ReplaceAll(s, "\n", "\r\n") },
 		"from Markdown":  func(s string) string { return "```text\n" + s + "```\n" },
-		"no final break": func(s string) string { return strings.TrimSpace(s) },
+		"no final break": strings.TrimSpace,
 	}
 	for _, name := range []string{"connector.properties", "request.json", "flat.json", "strimzi.yaml", "pipeline.yaml"} {
 		text, err := readText("testdata/forms/" + name)

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"strings"
+	"syscall"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -81,6 +82,9 @@ func diagnose(db config.Database, err error) string {
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
 		return fmt.Sprintf("there is no answer within %v; check %s, and any firewall on the way", connectTimeout, n.address)
+	case (errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)) && db.TLS != nil && db.TLS.GetClientCertificate != nil:
+		// Under TLS 1.3 a server judges the client after the handshake, and its reset can overtake its alert.
+		return fmt.Sprintf("it has hung up, as it does on a client certificate that it rejects; set %s to one that it trusts", tlsProperties.Identity)
 	case strings.Contains(last, "server refused TLS"):
 		return fmt.Sprintf("it has no TLS, which %ssslmode=%s demands; turn on ssl at the server, or lower the mode", n.tlsPrefix, db.SSLMode)
 	}
