@@ -101,7 +101,7 @@ func applied(s *stack.Script, conn *pgx.Conn, changes []change) (progress int64,
 func upsertRowWise(s *stack.Script, b *bench, target *stack.Database, changes []change) result {
 	const batchSize = 500
 	target.Exec(s, "CREATE TABLE orders ("+strings.ReplaceAll(orderDefinitions, " NOT NULL", "")+
-		", __deleted boolean NOT NULL, __version_commit bigint NOT NULL, __version_change bigint NOT NULL)")
+		", __deleted boolean NOT NULL, __version_commit bigint NOT NULL, __version_change bigint NOT NULL) WITH (fillfactor = 90)") // as the sink's
 	onConflict := func(columns string) string {
 		columns += ", __version_commit, __version_change"
 		return " ON CONFLICT (id) DO UPDATE SET (" + columns + ") = (EXCLUDED." + strings.ReplaceAll(columns, ", ", ", EXCLUDED.") + ")" +

@@ -149,7 +149,7 @@ var sourceProperties = []section{
 		{name: "signal.kafka.topic", doc: "The signal topic; by default `<topic.prefix>-signal`."},
 		{name: "signal.kafka.bootstrap.servers", doc: "Its cluster; by default the connector's. `signal.consumer.` before any Kafka client property sets that for this topic."},
 		{name: "read.only", def: "false", doc: "Backfills write nothing to the source."},
-		{name: "incremental.snapshot.chunk.size", def: "1024", doc: "The rows in a chunk of a backfill."},
+		{name: "incremental.snapshot.chunk.size", def: "8192", doc: "The rows in a chunk of a backfill, which also ends at 4 MB."},
 		{name: "incremental.snapshot.max.rows.per.second", def: "0", doc: "Caps the rate of backfills; 0 is no cap."},
 		{name: "incremental.snapshot.watermarking.strategy", def: "insert_insert", values: []string{"insert_insert", "insert_delete"}, doc: "Whether a chunk is closed by inserting a second row into the signal table, or by deleting the first."},
 		{name: "notification.enabled.channels", values: []string{"sink", "log", "jmx"}, doc: "A list of the places where the progress of snapshots is reported. `jmx` is accepted, and does nothing."},
