@@ -7,9 +7,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 )
 
 // ErrNoEvent is the error for a record that is in order but is no change: a heartbeat, a transaction's
@@ -283,100 +281,6 @@ func totalOrder(s *scanner) (order int64) {
 	return order
 }
 
-func (d *Decoder) source(s *scanner, m *topicMemory, e *Event) {
-	var millis, micros int64
-	var lsn []byte
-	o := &e.Origin
-	for more := s.open('{', '}'); more; more = s.next('}') {
-		switch string(s.name()) {
-		case "name":
-			o.Connector = d.text(s, m.origin.Connector)
-		case "db":
-			o.Database = d.text(s, m.origin.Database)
-		case "schema":
-			o.Schema = d.text(s, m.origin.Schema)
-		case "table":
-			o.Table = d.text(s, m.origin.Table)
-		case "ts_ms":
-			millis = s.integer()
-		case "ts_us":
-			micros = s.integer()
-		case "txId":
-			o.XID = uint64(s.integer())
-		case "lsn":
-			lsn = s.value()
-		case "snapshot":
-			o.Incremental = string(s.value()) == `"incremental"`
-		case "sequence":
-			e.Version = d.sequence(s)
-		default:
-			s.value()
-		}
-	}
-	if e.Version.Change == 0 {
-		if n, err := parseInteger(lsn); err == nil && n > 0 {
-			e.Version.Change = uint64(n)
-		}
-	}
-	if micros == 0 {
-		micros = millis * 1000
-	}
-	if micros != 0 {
-		o.Time = time.UnixMicro(micros).UTC()
-	}
-	m.origin = *o
-}
-
-func (d *Decoder) sequence(s *scanner) (v Version) {
-	if s.null() {
-		return v
-	}
-	start := s.at
-	if s.takeText(`"[\"`) {
-		if v.Commit = s.digits(); s.takeText(`\",\"`) {
-			if v.Change = s.digits(); s.takeText(`\"]"`) {
-				return v
-			}
-		}
-	}
-	s.at = start
-	var room [64]byte
-	if text, err := appendUnescaped(room[:0], s.content()); err != nil || v.UnmarshalText(bytes.Clone(text)) != nil {
-		s.fail("a sequence of two numbers")
-	}
-	return v
-}
-
-// digits reads as many digits as cannot overflow.
-func (s *scanner) digits() (n uint64) {
-	for end := min(len(s.json), s.at+19); s.at < end && isDigit(s.json[s.at]); s.at++ {
-		n = n*10 + uint64(s.json[s.at]-'0')
-	}
-	return n
-}
-
-// text reads a string that seldom differs from the last of its kind, and so allocates only for a new one.
-func (d *Decoder) text(s *scanner, last string) string {
-	if s.null() {
-		return ""
-	}
-	content := s.content()
-	if string(content) == last && !strings.Contains(last, `\`) {
-		return last
-	}
-	text, known := d.texts[string(content)]
-	if !known {
-		unescaped, err := appendUnescaped(nil, content)
-		if err != nil {
-			s.fail("a string")
-			return ""
-		}
-		text = string(unescaped)
-		remember(&d.texts, string(content), text)
-	}
-	return text
-}
-
 // tombstone makes a delete of a record without a value, which does not itself say what table it is of.
 func (m *topicMemory) tombstone(e *Event) error {
 	e.Op = OpDelete
@@ -400,60 +304,4 @@ func (m *topicMemory) tombstone(e *Event) error {
 		e.Origin.Schema, e.Origin.Table = table.Schema, table.Name
 	}
 	return nil
-}
-
-// Boundary reads a record of the transaction topic.
-func (d *Decoder) Boundary(ctx context.Context, record *Record) (Boundary, error) {
-	var json []byte
-	if _, err := d.payload(ctx, d.Values, record.Value, &d.topic(record.Topic).value, func(s *scanner) { json = s.value() }); err != nil {
-		return Boundary{}, err
-	}
-	var b Boundary
-	s := &scanner{json: json}
-	var status, id string
-	for more := s.open('{', '}'); more; more = s.next('}') {
-		switch string(s.name()) {
-		case "status":
-			status = string(s.content())
-		case "id":
-			id = string(s.content())
-		case "ts_ms":
-			b.Time = time.UnixMilli(s.integer()).UTC()
-		case "data_collections":
-			b.Events = d.counts(s)
-		default:
-			s.value()
-		}
-	}
-	xid, lsn, _ := strings.Cut(id, ":")
-	var xidErr, lsnErr error
-	b.XID, xidErr = strconv.ParseUint(xid, 10, 64)
-	b.LSN, lsnErr = strconv.ParseUint(lsn, 10, 64)
-	if b.End = status == "END"; s.end() != nil || xidErr != nil || lsnErr != nil || !b.End && status != "BEGIN" {
-		return Boundary{}, errors.New("it is not the BEGIN or END of a transaction")
-	}
-	return b, nil
-}
-
-func (d *Decoder) counts(s *scanner) map[string]int64 {
-	if s.null() {
-		return nil
-	}
-	counts := map[string]int64{}
-	for more := s.open('[', ']'); more; more = s.next(']') {
-		var table string
-		var count int64
-		for more := s.open('{', '}'); more; more = s.next('}') {
-			switch string(s.name()) {
-			case "data_collection":
-				table = d.text(s, "")
-			case "event_count":
-				count = s.integer()
-			default:
-				s.value()
-			}
-		}
-		counts[table] += count
-	}
-	return counts
 }

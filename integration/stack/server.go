@@ -106,20 +106,22 @@ func (s *Server) signalAll(t T, sig syscall.Signal) {
 	}
 }
 
-var takenPorts sync.Map
+// reservations holds a UDP socket on the port of each address that was given out, until the process ends.
+// That keeps the other test processes from choosing the port while nothing listens on it.
+var reservations sync.Map
 
-// FreeAddr returns a loopback host:port that nothing listens on and that this process has not been given before.
+// FreeAddr returns a loopback host:port that nothing listens on and that no running test has been given.
 // The port is below those that the kernel gives to outgoing connections, so a stopped server finds it free again.
 func FreeAddr(t T) string {
 	t.Helper()
 	var addr string
 	Eventually(t, func() error {
-		for {
-			addr = net.JoinHostPort(loopback, strconv.Itoa(10000+rand.IntN(22000)))
-			if _, taken := takenPorts.LoadOrStore(addr, true); !taken {
-				break
-			}
+		addr = net.JoinHostPort(loopback, strconv.Itoa(10000+rand.IntN(22000)))
+		reservation, err := net.ListenPacket("udp", addr)
+		if err != nil {
+			return err
 		}
+		reservations.Store(addr, reservation)
 		listener, err := net.Listen("tcp", addr)
 		if err != nil {
 			return err
