@@ -3,12 +3,14 @@ package main
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"os"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/integration/stack"
@@ -72,12 +74,17 @@ func runSink(s *stack.Script, b *bench, build build, topic string, target *stack
 // applied tells how far a sink has come by a few index look-ups. The last transaction's updates and deletes are
 // the last records of every partition.
 func applied(s *stack.Script, conn *pgx.Conn, changes []change) (progress int64, all bool) {
-	var created bool
-	stack.Check(s, "watching the target", conn.QueryRow(s.Context(), "SELECT to_regclass('orders') IS NOT NULL").Scan(&created))
-	if !created {
+	// Until the last insert is there one cheap query is enough. The baseline is not watched at all.
+	var highest int64
+	err := conn.QueryRow(s.Context(), "SELECT coalesce(max(id), 0) FROM orders").Scan(&highest)
+	if missing, ok := errors.AsType[*pgconn.PgError](err); ok && missing.Code == "42P01" {
 		return 0, false
 	}
+	stack.Check(s, "watching the target", err)
 	last := changes[len(changes)-updatesEach-deletesEach:]
+	if highest < changes[len(changes)-len(last)-1].id {
+		return highest, false
+	}
 	var updated, deleted []int64
 	var revisions []int32
 	for _, c := range last {
@@ -87,12 +94,12 @@ func applied(s *stack.Script, conn *pgx.Conn, changes []change) (progress int64,
 			updated, revisions = append(updated, c.id), append(revisions, c.revision)
 		}
 	}
-	var highest, arrived int64
+	var arrived int64
 	stack.Check(s, "watching the target", conn.QueryRow(s.Context(), `
-		SELECT (SELECT coalesce(max(id), 0) FROM orders), count(*) FROM orders
+		SELECT count(*) FROM orders
 		WHERE id = ANY($1::bigint[] || $2::bigint[])
 		  AND CASE WHEN id = ANY($2) THEN __deleted ELSE revision = ($3::integer[])[array_position($1, id)] END`,
-		updated, deleted, revisions).Scan(&highest, &arrived))
+		updated, deleted, revisions).Scan(&arrived))
 	return highest + arrived, arrived == int64(len(last))
 }
 

@@ -29,7 +29,7 @@ func send(ctx context.Context, cfg *config.Source, log *slog.Logger, sig signal.
 		code := postgres.Code(err)
 		switch denied := code == "42501" || code == "25006"; { // no privilege, or a read-only server
 		case err == nil:
-			log.Info("sent the signal", "signal", sig.ID, "table", table)
+			log.Info("sent the signal", "signal", sig.ID, "table", signals.Schema+"."+signals.Table)
 			return nil
 		case !denied:
 			return fmt.Errorf("writing to the signal table %s: %w", table, err)

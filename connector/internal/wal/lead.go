@@ -58,7 +58,7 @@ func Lead(ctx context.Context, conn *pgconn.PgConn, log *slog.Logger, slot strin
 			if patience > 0 && time.Since(begun) > patience {
 				return fmt.Errorf("%w: slot %s is in use. Stop every copy of walpost, and Debezium, first", ErrInUse, slot)
 			}
-			if time.Now().After(remindAt) {
+			if patience == 0 && time.Now().After(remindAt) {
 				remindAt = time.Now().Add(remindEvery)
 				attributes := []any{"slot", slot}
 				if len(holder) == 2 {
