@@ -104,7 +104,8 @@ func TestTakeOverOfALostSlotIsRefused(t *testing.T) {
 func TestSinkFollowsATakeOver(t *testing.T) {
 	r := newRig(t, atLeastOnce, audit.Accounts(200), properties{"key.converter.schemas.enable": "true", "value.converter.schemas.enable": "true"})
 	r.streamWithDebezium()
-	sink, writers := r.NewSink(), r.Write(audit.Workload{Keys: 200, Large: true})
+	// No large values: when a key changes Debezium sends a placeholder under the new one, from which no sink can make the row.
+	sink, writers := r.NewSink(), r.Write(audit.Workload{Keys: 200})
 	sink.Launch("sink")
 	writers.Advance(100)
 	r.debezium.Stop(t)
