@@ -2,7 +2,7 @@ version: "2"
 
 run:
   allow-parallel-runners: true
-  build-tags: [parity, security, migration, consumers, soak]
+  build-tags: [parity, security, migration, failover, chaos, packages, deploy, consumers, soak]
 
 linters:
   default: standard # errcheck, govet, ineffassign, staticcheck, unused
