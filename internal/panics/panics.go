@@ -1,0 +1,20 @@
+// Package panics turns a panic into an error, so that a bug which one connector meets does not end the others in its process.
+package panics
+
+import (
+	"fmt"
+	"runtime/debug"
+)
+
+// Guard returns work, made to return a panic as an error with its stack. Every goroutine that handles a connector's data
+// starts in one. The error wraps nothing, so that no retry takes it for a passing fault.
+func Guard(work func() error) func() error {
+	return func() (err error) {
+		defer func() {
+			if cause := recover(); cause != nil {
+				err = fmt.Errorf("a bug in walpost; please report it. panic: %v\n%s", cause, debug.Stack())
+			}
+		}()
+		return work()
+	}
+}
