@@ -1,16 +1,14 @@
 package main
 
 import (
-	"bufio"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
-	"os"
+	"strconv"
 	"strings"
+	"time"
 
-	"github.com/spf13/cobra"
-	"golang.org/x/term"
+	"github.com/rivo/uniseg"
 )
 
 func printJSON(out io.Writer, value any) error {
@@ -20,28 +18,106 @@ func printJSON(out io.Writer, value any) error {
 	return encoder.Encode(value)
 }
 
-// confirm says what a command is about to do, and returns nil if the user agrees or has said so with --yes.
-func confirm(cmd *cobra.Command, yes bool, plan string) error {
-	fmt.Fprintln(cmd.ErrOrStderr(), plan)
-	if yes {
-		return nil
+// printReport prints a report as JSON, or else what describe writes for a person.
+func printReport(out io.Writer, asJSON bool, report any, describe func(io.Writer)) error {
+	if asJSON {
+		return printJSON(out, report)
 	}
-	if !term.IsTerminal(int(os.Stdin.Fd())) {
-		return usagef("nothing was done; add --yes to go ahead")
+	var text strings.Builder
+	describe(&text)
+	_, err := io.WriteString(out, text.String())
+	return err
+}
+
+// table lines up text in columns.
+type table struct {
+	rows  [][]string
+	right map[int]bool
+}
+
+// newTable begins a table. A heading that starts with > is that of a column of figures, which stand to the right.
+// Without headings it serves for a list of names and values.
+func newTable(headings ...string) *table {
+	t := &table{right: map[int]bool{}}
+	if len(headings) > 0 {
+		t.rows = [][]string{make([]string, len(headings))}
 	}
-	fmt.Fprint(cmd.ErrOrStderr(), "Go ahead? [y/N] ")
-	answer := make(chan string, 1)
-	go func() { // A read from a terminal cannot be interrupted; this one ends with the process.
-		line, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n')
-		answer <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case line := <-answer:
-		if line == "y" || line == "yes" {
-			return nil
+	for i, heading := range headings {
+		t.rows[0][i], t.right[i] = strings.CutPrefix(heading, ">")
+	}
+	return t
+}
+
+func (t *table) add(cells ...string) {
+	row := make([]string, len(cells))
+	for i, cell := range cells {
+		row[i] = printable(cell)
+	}
+	t.rows = append(t.rows, row)
+}
+
+func (t *table) print(out io.Writer) {
+	widths := map[int]int{}
+	for _, row := range t.rows {
+		for i, cell := range row {
+			widths[i] = max(widths[i], uniseg.StringWidth(cell))
 		}
-		return errors.New("nothing was done")
-	case <-cmd.Context().Done():
-		return cmd.Context().Err()
+	}
+	for _, row := range t.rows {
+		var line strings.Builder
+		for i, cell := range row {
+			padding := strings.Repeat(" ", widths[i]-uniseg.StringWidth(cell))
+			if t.right[i] {
+				cell, padding = padding, cell
+			}
+			line.WriteString(cell + padding + "  ")
+		}
+		fmt.Fprintln(out, strings.TrimRight(line.String(), " "))
+	}
+}
+
+// formatCount writes 1234567 as 1,234,567.
+func formatCount[N int | int64](n N) string {
+	digits := strconv.FormatInt(int64(n), 10)
+	for i := len(digits) - 3; i > 0 && digits[i-1] != '-'; i -= 3 {
+		digits = digits[:i] + "," + digits[i:]
+	}
+	return digits
+}
+
+// counted writes "1 row" or "2 rows", for a noun whose plural ends in s.
+func counted[N int | int64](n N, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return formatCount(n) + " " + noun
+}
+
+// formatBytes uses PostgreSQL's units, which go by 1024, so that a figure compares with the server's settings.
+func formatBytes(n int64) string {
+	if n < 1024 {
+		return fmt.Sprintf("%d B", n)
+	}
+	size, units := float64(n)/1024, []string{"kB", "MB", "GB", "TB", "PB"}
+	for ; size >= 1024 && len(units) > 1; units = units[1:] {
+		size /= 1024
+	}
+	return fmt.Sprintf("%.1f %s", size, units[0])
+}
+
+// formatDuration gives the two largest units.
+func formatDuration(d time.Duration) string {
+	const day = 24 * time.Hour
+	switch {
+	case d < 10*time.Second:
+		return fmt.Sprintf("%.1fs", d.Seconds())
+	case d < time.Minute:
+		return fmt.Sprintf("%ds", d/time.Second)
+	case d < time.Hour:
+		return fmt.Sprintf("%dm %ds", d/time.Minute, d%time.Minute/time.Second)
+	case d < day:
+		return fmt.Sprintf("%dh %dm", d/time.Hour, d%time.Hour/time.Minute)
+	default:
+		return fmt.Sprintf("%dd %dh", d/day, d%day/time.Hour)
 	}
 }

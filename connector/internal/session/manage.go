@@ -117,3 +117,46 @@ func Reset(ctx context.Context, cfg *config.Source, log *slog.Logger, drop bool)
 		return s.replication.DropSlot(ctx, slot.Name)
 	})
 }
+
+// Seek stores a position that the user chose, in the log that the server writes now. Whether the slot can serve it
+// is left to the next start.
+func Seek(ctx context.Context, cfg *config.Source, log *slog.Logger, to offsets.Position, inherited *offsets.Inherited) error {
+	s := &session{cfg: cfg, log: log, memory: &Memory{}}
+	return manage(ctx, s, func() error {
+		if s.replication == nil {
+			return errors.New("under snapshot.mode=initial_only there is no stream to have a position in")
+		}
+		system, err := s.replication.Identify(ctx)
+		if err != nil {
+			return err
+		}
+		s.watcher.keeper.Resume()
+		tables, err := s.watcher.first(ctx, s.conn)
+		if err != nil {
+			return err
+		}
+		// An upgrade or a move gives the tables new OIDs, for which the next start would read them again.
+		o := &s.state.Offset
+		otherCluster := o.SystemID != system.ID
+		for _, t := range tables {
+			if o.Status != offsets.Running || s.state.Table(t.Schema, t.Name).OID != 0 && (otherCluster || o.Database != cfg.Database.Name) {
+				s.know(t)
+			}
+		}
+		for table := range s.state.All() {
+			for _, backfill := range table.Backfills {
+				backfill.From = 0
+				s.state.Touch(table)
+			}
+		}
+		switch otherLog := otherCluster || o.Timeline != system.Timeline; {
+		case otherLog || o.Status != offsets.Running || to.Commit < o.Position.Commit:
+			o.Restart(to.Commit, otherLog && o.SystemID != "")
+		case to.Commit > o.Position.Commit:
+			o.Previous = max(o.Previous, to.Commit) // A transaction that is left half sent must not share its versions with the next.
+		}
+		o.Position, o.Inherited = to, inherited
+		o.Slot, o.Database, o.SystemID, o.Timeline = cfg.Slot.Name, cfg.Database.Name, system.ID, system.Timeline
+		return s.supervise(ctx, func(ctx context.Context, _ <-chan *kgo.Record) error { return s.commitNow(ctx) })
+	})
+}
