@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/walpost/walpost/connector/internal/visibility"
+	"github.com/walpost/walpost/internal/failpoint"
 	"github.com/walpost/walpost/offsets"
 )
 
@@ -127,6 +128,9 @@ func (s *session) send(ctx context.Context) error {
 		return err
 	}
 	s.batch.Confirm, s.shipped, s.shippedAt = s.state.Position.Commit, s.state.Position, s.now
+	if s.state.Position.InTransaction() {
+		s.batch.ReachOnCommit(failpoint.PartCommitted)
+	}
 	s.publisher.Send(&s.batch)
 	return seenErr
 }
