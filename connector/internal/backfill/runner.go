@@ -17,6 +17,7 @@ import (
 	"github.com/walpost/walpost/connector/internal/visibility"
 	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/internal/failpoint"
 	"github.com/walpost/walpost/internal/progress"
 	"github.com/walpost/walpost/offsets"
 	"github.com/walpost/walpost/signal"
@@ -151,6 +152,7 @@ func (r *Runner) Accept(ctx context.Context, result Result) error {
 		r.rewind()
 		return nil
 	}
+	failpoint.ChunkRead.Reach()
 	j.faults, w.chunk = 0, c
 	if xid, ok := w.Fill(c.snapshot.Sees, uint64(c.closesAt)); !ok {
 		// The windows before it are sound. This happens now and then under load, and lasts while a standby is absent.
@@ -303,6 +305,7 @@ func (r *Runner) publish(ctx context.Context, j *job, w *window) error {
 		done++
 		b.Rows++
 	}
+	failpoint.ChunkPublished.Reach()
 	j.meter.Add(int64(done))
 	return nil
 }

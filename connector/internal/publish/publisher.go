@@ -15,6 +15,7 @@ import (
 
 	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/internal/failpoint"
 	"github.com/walpost/walpost/internal/kafka"
 	"github.com/walpost/walpost/offsets"
 )
@@ -141,6 +142,7 @@ func (p *Publisher) Run(ctx context.Context, confirm func(offsets.LSN)) error {
 		} else if err != nil {
 			return p.explain(err)
 		}
+		failpoint.Committed.Reach()
 		confirm(p.sent.Confirm)
 		for _, f := range p.sent.committed {
 			f()
@@ -159,9 +161,11 @@ func (p *Publisher) commit(ctx context.Context, batch *Batch) error {
 	if err := p.client.BeginTransaction(); err != nil {
 		return fmt.Errorf("beginning it: %w", err)
 	}
+	failpoint.TransactionBegun.Reach()
 	if err := p.produce(ctx, batch.records); err != nil {
 		return err
 	}
+	failpoint.RecordsWritten.Reach()
 	if len(batch.floors) > 0 {
 		records, err := p.floorRecords(ctx, batch.floors)
 		if err == nil {

@@ -26,6 +26,7 @@ import (
 	"github.com/walpost/walpost/connector/internal/snapshot"
 	"github.com/walpost/walpost/connector/internal/wal"
 	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/internal/failpoint"
 	"github.com/walpost/walpost/internal/postgres"
 	"github.com/walpost/walpost/offsets"
 )
@@ -137,6 +138,7 @@ func (s *session) lead(ctx context.Context, patience time.Duration) error {
 	if err := wal.Lead(ctx, s.lockHolder(), s.log, s.cfg.Slot.Name, patience); err != nil {
 		return err
 	}
+	failpoint.LockTaken.Reach()
 	if err := s.publisher.Fence(ctx); err != nil {
 		return err
 	}
@@ -144,6 +146,7 @@ func (s *session) lead(ctx context.Context, patience time.Duration) error {
 	if s.state, _, err = offsets.Load(ctx, s.cfg, s.log); err != nil {
 		return err
 	}
+	failpoint.OffsetRead.Reach()
 	if s.conn, err = postgres.Connect(ctx, s.db, "catalog"); err != nil {
 		return err
 	}

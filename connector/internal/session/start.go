@@ -12,6 +12,7 @@ import (
 	"github.com/walpost/walpost/connector/internal/snapshot"
 	"github.com/walpost/walpost/connector/internal/wal"
 	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/internal/failpoint"
 	"github.com/walpost/walpost/offsets"
 )
 
@@ -129,6 +130,7 @@ func (s *session) startAfresh(ctx context.Context, system wal.System, slot *wal.
 	if err != nil {
 		return err
 	}
+	failpoint.SlotCreated.Reach()
 	s.log.Info("created slot", "slot", s.cfg.Slot.Name, "lsn", export.Point)
 	s.state.Restart(export.Point, true)
 	if !s.snapshotDue {

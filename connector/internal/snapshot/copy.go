@@ -14,6 +14,7 @@ import (
 	"github.com/walpost/walpost/connector/internal/plan"
 	"github.com/walpost/walpost/connector/internal/query"
 	"github.com/walpost/walpost/connector/internal/tuple"
+	"github.com/walpost/walpost/internal/failpoint"
 	"github.com/walpost/walpost/internal/progress"
 )
 
@@ -209,6 +210,7 @@ func (s *Snapshot) afterHeld(ctx context.Context, f func(context.Context) error)
 }
 
 func (s *Snapshot) partDone(ctx context.Context, j *job, index int, rows int64) error {
+	failpoint.RangeCopied.Reach()
 	j.parts[index].done = true
 	j.progress.Rows += rows
 	if !slices.ContainsFunc(j.parts, func(p part) bool { return !p.done }) {

@@ -26,6 +26,7 @@ import (
 	"github.com/walpost/walpost/connector/internal/wal"
 	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/internal/failpoint"
 	"github.com/walpost/walpost/internal/postgres"
 	"github.com/walpost/walpost/offsets"
 )
@@ -67,6 +68,7 @@ func Import(ctx context.Context, env Env, db config.Database, export wal.Export,
 		s.Close()
 		return nil, fmt.Errorf("importing a snapshot: %w", err)
 	}
+	failpoint.SnapshotImported.Reach()
 	// Debezium gives its own transaction's id. Taking one would keep every other slot from being made until we are done.
 	s.event.XID = s.imported.Next()
 	return s, nil
