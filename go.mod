@@ -72,5 +72,5 @@ require (
 	github.com/rivo/uniseg v0.4.7
 	go.uber.org/atomic v1.12.0 // indirect
 	golang.org/x/crypto v0.51.0 // indirect
-	golang.org/x/sys v0.51.0 // indirect
+	golang.org/x/sys v0.51.0
 )

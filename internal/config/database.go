@@ -2,18 +2,21 @@ package config
 
 import (
 	"crypto/tls"
-	"math"
 	"net"
 	"net/netip"
-	"regexp"
 	"strings"
 )
 
 // Database says how to reach a PostgreSQL database.
 type Database struct {
 	// Host is a name, an address, or the folder of a Unix socket.
-	Host     string
-	Port     uint16
+	Host string
+	Port uint16
+	// Hosts, if there are several, are the servers to choose among. Host and Port are then those of the first.
+	Hosts []Host
+	// ServerType is the role that the server must or should have. Empty is any.
+	ServerType ServerType
+
 	User     string
 	Password Secret
 	Name     string
@@ -52,22 +55,16 @@ const (
 
 var sslModes = []string{"disable", "allow", "prefer", "require", "verify-ca", "verify-full"}
 
-var hostName = regexp.MustCompile(`^([\w.-]+|/.*)$`)
-
 func (s *settings) sourceDatabase() Database {
 	d := s.below("database.")
 	d.require("hostname", "user", "dbname")
 	db := Database{
-		Host:              strings.Trim(d.text("hostname"), "[]"),
-		Port:              uint16(d.integer("port", 1, math.MaxUint16)),
 		User:              d.text("user"),
 		Password:          d.secret("password"),
 		Name:              d.text("dbname"),
 		InitialStatements: splitStatements(d.text("initial.statements")),
 	}
-	if _, err := netip.ParseAddr(db.Host); err != nil && db.Host != "" && !hostName.MatchString(db.Host) {
-		d.fail("hostname", "must be one host name or address, without a port, user or protocol") // It may be a URL with a password.
-	}
+	s.sourceHosts(&db)
 	d.secureDatabase(&db, false)
 
 	switch class := d.text("connection.factory.class"); {

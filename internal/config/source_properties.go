@@ -10,8 +10,10 @@ const (
 
 var sourceProperties = []section{
 	{title: "Source database", rows: slices.Concat([]property{
-		{name: "database.hostname", doc: "The server's host name or address."},
-		{name: "database.port", def: "5432", doc: "The server's port."},
+		{name: "database.hostname", doc: "The server's host name or address, or a list of up to 16 to choose among, as in `db1,db2:5433`."},
+		{name: "database.port", def: "5432", doc: "The port of each host that has none of its own."},
+		{name: "database.targetServerType", values: serverTypes, doc: "The role that the server must or should have. By default that is `primary` for a list of hosts, and else `any`."},
+		{name: "driver.targetServerType", values: serverTypes, doc: "The same."},
 		{name: "database.user", doc: "A role with REPLICATION."},
 		{name: "database.password", secret: true, doc: "The role's password."},
 		{name: "database.dbname", doc: "The database to capture."},
@@ -33,7 +35,7 @@ var sourceProperties = []section{
 	{title: "Slot and publication", rows: slices.Concat([]property{
 		{name: "plugin.name", def: "pgoutput", values: []string{"pgoutput"}, doc: "The output plug-in. Debezium's default, `decoderbufs`, is not supported, and nor is a slot made for it."},
 		{name: "slot.name", def: "debezium", doc: "The replication slot, which is created if it is missing."},
-		{name: "slot.failover", def: "false", doc: "Creates the slot with FAILOVER, on PostgreSQL 17 and later."},
+		{name: "slot.failover", def: "false", doc: "Makes the slot, new or existing, one that standbys keep a copy of, on PostgreSQL 17 and later."},
 		{name: "slot.drop.on.stop", def: "false", doc: "Drops the slot on a clean stop. Changes made until the next start are then missed."},
 		{name: "slot.stream.params", doc: "Further options for pgoutput, as in `origin=none`."},
 		{name: "status.update.interval.ms", def: "10000", doc: "The longest time between two status reports to the server."},

@@ -45,6 +45,10 @@ func ConnectAsApplication(ctx context.Context, db config.Database, purpose strin
 }
 
 func connect(ctx context.Context, db config.Database, purpose string, settings map[string]string) (*pgx.Conn, error) {
+	db, err := choose(ctx, db)
+	if err != nil {
+		return nil, err
+	}
 	cfg, err := configure(ctx, db, purpose)
 	if err != nil {
 		return nil, err
@@ -54,12 +58,17 @@ func connect(ctx context.Context, db config.Database, purpose string, settings m
 	if err != nil {
 		return nil, explain(db, err)
 	}
+	conn.PgConn().CustomData()[hostKey] = config.Host{Name: db.Host, Port: db.Port}
 	return conn, nil
 }
 
 // ConnectReplication opens a logical replication session with the same settings, and the given ones on top.
 // A setting that the server's version does not have is left out.
 func ConnectReplication(ctx context.Context, db config.Database, purpose string, settings map[string]string) (*pgconn.PgConn, error) {
+	db, err := choose(ctx, db)
+	if err != nil {
+		return nil, err
+	}
 	cfg, err := configure(ctx, db, purpose)
 	if err != nil {
 		return nil, err
@@ -72,12 +81,19 @@ func ConnectReplication(ctx context.Context, db config.Database, purpose string,
 	if err != nil {
 		return nil, explain(db, err)
 	}
+	conn.CustomData()[hostKey] = config.Host{Name: db.Host, Port: db.Port}
 	return conn, nil
 }
 
-// SameServer returns db tied to the address that conn has reached, so that a name with several addresses, or one
-// that is moved to another server, cannot lead further sessions elsewhere. It also drops db.WrapConn.
+// hostKey is where a session's custom data has the host that was chosen for it.
+const hostKey = "walpost host"
+
+// SameServer returns db tied to the address that conn has reached, so that a list of hosts, a name with several
+// addresses, or one that is moved to another server, cannot lead further sessions elsewhere. It also drops db.WrapConn.
 func SameServer(db config.Database, conn *pgconn.PgConn) config.Database {
+	if host, ok := conn.CustomData()[hostKey].(config.Host); ok {
+		db = only(db, host)
+	}
 	if remote, ok := conn.Conn().RemoteAddr().(*net.TCPAddr); ok {
 		db.Address = remote.AddrPort().Addr().Unmap()
 	}
@@ -105,7 +121,7 @@ func configure(ctx context.Context, db config.Database, purpose string) (*pgx.Co
 			return nil, fmt.Errorf("cannot connect to PostgreSQL at %s: %w", address(db), err)
 		}
 	}
-	cfg.ConnectTimeout = connectTimeout
+	cfg.ConnectTimeout, cfg.ValidateConnect = connectTimeout, demandRole(db.ServerType)
 	cfg.RuntimeParams = maps.Clone(pinned)
 	cfg.RuntimeParams["application_name"] = "walpost " + purpose
 	if db.SearchPath != "" {
@@ -120,8 +136,12 @@ func route(cfg *pgconn.Config, db config.Database) {
 	if db.Address.IsValid() {
 		cfg.LookupFunc = func(context.Context, string) ([]string, error) { return []string{db.Address.String()}, nil }
 	}
+	dialer := &net.Dialer{KeepAliveConfig: keepAlive}
+	if !db.IsTarget { // A target that waits for a lock rightly stops taking what a sink sends.
+		dialer.Control = limitUnacknowledged
+	}
 	cfg.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
-		conn, err := (&net.Dialer{KeepAliveConfig: keepAlive}).DialContext(ctx, network, address)
+		conn, err := dialer.DialContext(ctx, network, address)
 		if err == nil && db.WrapConn != nil {
 			conn = db.WrapConn(conn)
 		}

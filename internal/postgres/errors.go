@@ -27,10 +27,13 @@ func Code(err error) string {
 
 // Transient reports whether err may pass by itself: a lost connection, a restart, a deadlock.
 func Transient(err error) bool {
+	if errors.Is(err, errWrongRole) {
+		return true
+	}
 	if code := Code(err); code != "" {
 		switch code {
 		case "40001", "40P01", // serialization failure, deadlock
-			"55006", "55P03", // object in use, lock not available
+			"55006", LockNotAvailable, // the first is an object in use
 			"25P03", "25P04", // the session was ended by a timeout
 			"57014", "57P01", "57P02", "57P03", "57P05": // cancelled, shut down, crashed, starting, idle
 			return true
@@ -62,6 +65,11 @@ func diagnose(db config.Database, err error) string {
 	n := namesFor(db)
 	if statement, ok := errors.AsType[*initialStatementError](err); ok {
 		return statement.Error()
+	}
+	if errors.Is(err, errWrongRole) && db.ServerType == config.ServerPrimary {
+		return "it is a standby, and database.targetServerType asks for a primary"
+	} else if errors.Is(err, errWrongRole) {
+		return "it is a primary, and database.targetServerType asks for a standby"
 	}
 	tlsProperties := certs.Properties{
 		Roots: n.tlsPrefix + "sslrootcert", SkipHostCheck: n.tlsPrefix + "sslmode=verify-ca", Identity: n.tlsPrefix + "sslcert",
@@ -124,9 +132,9 @@ func cure(db config.Database, n names, server *pgconn.PgError) string {
 		return fmt.Sprintf("; check the line for this role, database and client in pg_hba.conf, against %[1]ssslmode and %[1]ssslcert", n.tlsPrefix)
 	case code == "3D000":
 		return "; check " + n.database
-	case code == "42501" && routine == "CheckMyDatabase":
+	case code == InsufficientPrivilege && routine == "CheckMyDatabase":
 		return fmt.Sprintf("; run: GRANT CONNECT ON DATABASE %s TO %s", pgx.Identifier{db.Name}.Sanitize(), role)
-	case code == "42501":
+	case code == InsufficientPrivilege:
 		return fmt.Sprintf("; run: ALTER ROLE %[1]s REPLICATION (on Amazon RDS: GRANT rds_replication TO %[1]s)", role)
 	case code == "53300":
 		return "; end some sessions, or raise the limit that it names"

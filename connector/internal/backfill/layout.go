@@ -38,7 +38,7 @@ func (r *reader) describe(ctx context.Context, req *request) (*layout, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := r.conn.Exec(ctx, named.Lock()); postgres.Code(err) == "42P01" {
+	if _, err := r.conn.Exec(ctx, named.Lock()); postgres.Code(err) == postgres.UndefinedTable {
 		return nil, errAltered
 	} else if err != nil {
 		return nil, err

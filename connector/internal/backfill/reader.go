@@ -145,7 +145,7 @@ func (r *reader) observe(ctx context.Context, c *chunk) error {
 	results, err := r.conn.PgConn().Exec(ctx, fmt.Sprintf(`%s;
 		SELECT pg_current_snapshot(), (%s), coalesce((SELECT restart_lsn FROM pg_replication_slots WHERE slot_name = %s), '0/0'); %s`,
 		l.sql.Lock(), l.fingerprintSQL(), postgres.Literal(r.cfg.Slot.Name), query.SearchPath(l.key, l.filtered))).ReadAll()
-	if postgres.Code(err) == "42P01" || (err == nil && string(results[1].Rows[0][1]) != l.fingerprint) {
+	if postgres.Code(err) == postgres.UndefinedTable || (err == nil && string(results[1].Rows[0][1]) != l.fingerprint) {
 		return errAltered
 	} else if err != nil {
 		return err
@@ -230,14 +230,14 @@ func (a *arena) keep(values [][]byte) tuple.Row {
 // awaitWriters waits for the transactions that are writing to a table. If it has just been added to the publication,
 // what they wrote before that will not be streamed, and so must be there to be read.
 func awaitWriters(ctx context.Context, conn *pgx.Conn, log *slog.Logger, table *offsets.Table) error {
-	const sql = `
+	sql := `
 		WITH locks AS MATERIALIZED (SELECT * FROM pg_locks)
 		SELECT coalesce(array_agg(transactionid::text), '{}') FROM locks
 		WHERE locktype = 'transactionid' AND granted AND ($2::text[] IS NULL OR transactionid::text = ANY ($2))
 		AND virtualtransaction IN (
 			SELECT virtualtransaction FROM locks
 			WHERE mode = 'RowExclusiveLock' AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
-			AND (relation = $1 OR relation IN (SELECT relid FROM pg_partition_tree($1::oid::regclass))))`
+			AND ` + query.InTree("relation") + `)`
 	const poll, patience = 200 * time.Millisecond, 10
 	var xids []string
 	for round := 0; ; round++ {

@@ -47,6 +47,7 @@ type Publisher struct {
 	sent       Batch
 	idle, work chan struct{}
 	refusal    atomic.Pointer[error]
+	unanswered unanswered
 }
 
 // Connect reaches the cluster, but disturbs no other producer yet.
@@ -59,6 +60,7 @@ func Connect(ctx context.Context, cfg *config.Source, log *slog.Logger) (*Publis
 	var err error
 	p.client, err = kafka.Connect(ctx, cfg.Kafka, log,
 		kgo.TransactionalID(p.id), kgo.TransactionTimeout(transactionTimeout), kgo.ConcurrentTransactionsBackoff(settle),
+		kgo.WithHooks(&p.unanswered),
 		kgo.RecordPartitioner(partitioner(cfg)), kgo.ProducerBatchMaxBytesFn(p.Topics.batchLimit),
 		// A batch bounds what is buffered. Waiting for all of it makes the fewest and largest requests.
 		kgo.ManualFlushing(), kgo.MaxBufferedRecords(1<<30),
@@ -177,6 +179,9 @@ func (p *Publisher) commit(ctx context.Context, batch *Batch) error {
 	}
 	if err := p.client.EndTransaction(ctx, kgo.TryCommit); err != nil {
 		return fmt.Errorf("committing it: %w", err)
+	}
+	if p.unanswered.Load() > 0 {
+		return errors.New("it is committed, but an earlier request for that got no answer, and may yet arrive")
 	}
 	return nil
 }

@@ -10,7 +10,7 @@ import (
 )
 
 // Denied reports whether err means that the role may not read a table, or not all of its rows.
-func Denied(err error) bool { return postgres.Code(err) == "42501" }
+func Denied(err error) bool { return postgres.Code(err) == postgres.InsufficientPrivilege }
 
 // Explain adds the cure to an error from reading a table, if it knows one.
 func Explain(err error, schema, table string) error {

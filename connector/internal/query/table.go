@@ -129,6 +129,11 @@ func Where(conditions ...string) string {
 	return " WHERE (" + strings.Join(conditions, "\n) AND (") + "\n)"
 }
 
+// InTree is the condition that a column holds the OID of the table $1, or of one of its partitions.
+func InTree(column string) string {
+	return "(" + column + " = $1 OR " + column + " IN (SELECT relid FROM pg_partition_tree($1::oid::regclass)))"
+}
+
 // Quote makes an identifier of name.
 func Quote(name string) string { return pgx.Identifier{name}.Sanitize() }
 

@@ -48,7 +48,7 @@ func (r *Reader) Read(ctx context.Context, conn *pgx.Conn, table *catalog.Table,
 			return answered, nil
 		}
 		// The table was altered between looking it up and reading it.
-		if code := postgres.Code(err); (code != "42703" && code != "42P01") || attempt == attempts {
+		if code := postgres.Code(err); (code != postgres.UndefinedColumn && code != postgres.UndefinedTable) || attempt == attempts {
 			return 0, fmt.Errorf("reading unchanged large values from table %s: %w", table, err)
 		}
 	}

@@ -49,7 +49,7 @@ func (j *job) failed(err error) error {
 	if _, ok := errors.AsType[*jobError](err); ok {
 		return err
 	}
-	if code := postgres.Code(err); j.query == "" && (code == "42P01" || code == "42703") { // no such table, or column
+	if code := postgres.Code(err); j.query == "" && (code == postgres.UndefinedTable || code == postgres.UndefinedColumn) {
 		err = errAltered
 	}
 	return &jobError{j, query.Explain(err, j.stored.Schema, j.stored.Name)}
@@ -92,10 +92,10 @@ func (s *Snapshot) prepare(ctx context.Context, j *job) error {
 	}
 	// A table that was rewritten or truncated since the snapshot reads as empty under it. The row of pg_class is
 	// as the snapshot sees it, and the two functions tell of now.
-	const unchanged = `
+	unchanged := `
 		SELECT to_regclass($2) IS NOT DISTINCT FROM $1::oid AND NOT EXISTS (
 			SELECT FROM pg_class
-			WHERE (oid = $1 OR oid IN (SELECT relid FROM pg_partition_tree($1::oid::regclass)))
+			WHERE ` + query.InTree("oid") + `
 			AND relfilenode <> 0 AND relfilenode IS DISTINCT FROM pg_relation_filenode(oid))`
 	var same bool
 	if err := conn.QueryRow(ctx, unchanged, oid, j.sql.Name).Scan(&same); err != nil {

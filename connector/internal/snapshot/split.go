@@ -40,9 +40,9 @@ func (j *job) split(ctx context.Context, conn *pgx.Conn) error {
 		j.parts = []part{{}}
 		return nil
 	}
-	const size = `
+	size := `
 		SELECT coalesce(sum(pg_table_size(oid)), 0)::int8, coalesce(sum(pg_relation_size(oid)), 0)::int8 / current_setting('block_size')::int
-		FROM pg_class WHERE oid = $1 OR oid IN (SELECT relid FROM pg_partition_tree($1::oid::regclass))`
+		FROM pg_class WHERE ` + query.InTree("oid")
 	var bytes, pages int64
 	if err := conn.QueryRow(ctx, size, j.source.OID).Scan(&bytes, &pages); err != nil {
 		return err
