@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/fnv"
 	"log/slog"
 	"time"
 
@@ -27,9 +26,7 @@ const (
 // The slot alone could not choose a leader: it is free while it is being made, and while its reader fences the
 // earlier one and looks up where to start.
 func Lead(ctx context.Context, conn *pgconn.PgConn, log *slog.Logger, slot string, patience time.Duration) error {
-	hash := fnv.New64a()
-	_, _ = hash.Write([]byte("walpost slot " + slot)) // Writing to a hash cannot fail.
-	lock := fmt.Sprintf("SELECT 1 WHERE NOT pg_try_advisory_lock(%d)", hash.Sum64()>>1)
+	lock := fmt.Sprintf("SELECT 1 WHERE NOT pg_try_advisory_lock(%d)", postgres.SlotLock(slot))
 
 	// Debezium leaves the slot inactive during its snapshot, while the session that made the slot stays open.
 	reader := fmt.Sprintf(`SELECT coalesce(a.application_name, ''), s.active_pid
