@@ -34,6 +34,8 @@ type Database struct {
 
 	// IsTarget is set for the database of a sink, whose properties have other names.
 	IsTarget bool
+	// OwnPassword keeps PGPASSWORD and ~/.pgpass from standing in for an empty Password.
+	OwnPassword bool
 	// Address, if valid, is dialled in place of Host, which still names the server for TLS.
 	Address netip.Addr
 	// WrapConn, if not nil, wraps each socket beneath TLS, including those that cancel a statement.

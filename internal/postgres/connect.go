@@ -113,7 +113,7 @@ func configure(ctx context.Context, db config.Database, purpose string) (*pgx.Co
 	if err != nil {
 		return nil, fmt.Errorf("PostgreSQL at %s: %w", address(db), err)
 	}
-	if db.Password != "" {
+	if db.Password != "" || db.OwnPassword {
 		cfg.Password = string(db.Password)
 	}
 	if db.IAM != nil {

@@ -3,6 +3,7 @@ package publish
 
 import (
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -14,16 +15,24 @@ import (
 const (
 	// batchBytes is the size at which a batch is full. There are two: one fills while the other is committed.
 	batchBytes = 8 << 20
+	// smallBytes is all the slab that a quiet connector keeps.
+	smallBytes = 32 << 10
 	// recordBytes is about what a record costs beyond its key and value, here and in the client.
 	recordBytes = 200
 )
+
+// slabs is shared by the connectors of a process, and empties while they are quiet.
+var slabs = sync.Pool{New: func() any { return new([batchBytes]byte) }}
 
 // Batch is the records of one Kafka transaction. Their bytes lie in one slab, which is used again once Kafka has them.
 type Batch struct {
 	// Confirm is how far the slot may be confirmed once the batch is committed.
 	Confirm offsets.LSN
 
-	slab      []byte
+	// slab is small until the batch outgrows that, and then large.
+	slab, small []byte
+	large       *[batchBytes]byte
+
 	records   []kgo.Record
 	floors    []envelope.Floor
 	committed []func()
@@ -32,8 +41,13 @@ type Batch struct {
 
 // Room returns an empty slice to append a key, value or header to. Pass the result to [Batch.Keep] before asking again.
 func (b *Batch) Room() []byte {
-	if b.slab == nil {
-		b.slab = make([]byte, 0, batchBytes)
+	switch {
+	case b.small == nil:
+		b.small = make([]byte, 0, smallBytes)
+		b.slab = b.small
+	case b.size > smallBytes/2 && b.large == nil:
+		b.large = slabs.Get().(*[batchBytes]byte)
+		b.slab = b.large[:len(b.slab)] // What was kept so far stays where it is, and marks keep their meaning.
 	}
 	return b.slab[len(b.slab):]
 }
@@ -95,5 +109,8 @@ func (b *Batch) Remove(mark Mark, topic string, n int) {
 
 func (b *Batch) reset() {
 	b.Rewind(Mark{})
-	b.committed = nil
+	if b.large != nil {
+		slabs.Put(b.large)
+	}
+	b.slab, b.large, b.committed = b.small, nil, nil
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/walpost/walpost/connector/internal/plan"
 	"github.com/walpost/walpost/connector/internal/wal"
 	"github.com/walpost/walpost/envelope"
-	"github.com/walpost/walpost/internal/failpoint"
 	"github.com/walpost/walpost/offsets"
 )
 
@@ -50,7 +49,6 @@ func (s *session) decode(ctx context.Context, messages []wal.Message) error {
 	clear(s.answers) // They go by the addresses of messages, which the next block uses again.
 	for i := range messages {
 		if s.batch.Full() {
-			s.batch.ReachOnCommit(failpoint.PartCommitted)
 			if err := s.ship(ctx); err != nil {
 				return err
 			}

@@ -27,6 +27,7 @@ import (
 	"github.com/walpost/walpost/connector/internal/wal"
 	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/internal/failpoint"
+	"github.com/walpost/walpost/internal/panics"
 	"github.com/walpost/walpost/internal/postgres"
 	"github.com/walpost/walpost/offsets"
 )
@@ -164,7 +165,7 @@ func (s *session) supervise(ctx context.Context, work func(context.Context, <-ch
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	group, background := errgroup.WithContext(background)
-	spawn := func(run func(context.Context) error) { group.Go(func() error { return run(background) }) }
+	spawn := func(run func(context.Context) error) { group.Go(panics.Guard(func() error { return run(background) })) }
 
 	confirm := func(offsets.LSN) {}
 	signals := make(chan *kgo.Record)

@@ -15,6 +15,7 @@ import (
 	"github.com/walpost/walpost/connector/internal/query"
 	"github.com/walpost/walpost/connector/internal/tuple"
 	"github.com/walpost/walpost/internal/failpoint"
+	"github.com/walpost/walpost/internal/panics"
 	"github.com/walpost/walpost/internal/progress"
 )
 
@@ -61,7 +62,7 @@ func (s *Snapshot) copyTable(ctx context.Context, j *job) error {
 	}
 	var next atomic.Int64
 	for _, conn := range s.readers {
-		group.Go(func() error {
+		group.Go(panics.Guard(func() error {
 			for i := int(next.Add(1)) - 1; i < len(statements); i = int(next.Add(1)) - 1 {
 				w := &blockWriter{ctx: copying, blocks: blocks, buffers: buffers, block: block{part: i}}
 				if err := w.copy(conn, statements[i]); err != nil {
@@ -69,7 +70,7 @@ func (s *Snapshot) copyTable(ctx context.Context, j *job) error {
 				}
 			}
 			return nil
-		})
+		}))
 	}
 	if err = s.publishAll(ctx, copying, j, blocks, buffers, meter); err != nil {
 		cancel()

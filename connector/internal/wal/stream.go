@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/internal/panics"
 	"github.com/walpost/walpost/internal/postgres"
 	"github.com/walpost/walpost/offsets"
 )
@@ -118,11 +119,11 @@ func (s *Stream) statusDue() {
 // a last confirmation and hangs up.
 func (s *Stream) Run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return s.read(ctx) })
-	group.Go(func() error {
+	group.Go(panics.Guard(func() error { return s.read(ctx) }))
+	group.Go(panics.Guard(func() error {
 		defer s.Close() // which ends a read
 		return s.report(ctx)
-	})
+	}))
 	err := group.Wait()
 	switch {
 	case err == nil:
