@@ -16,6 +16,7 @@ import (
 
 	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/kafka"
+	"github.com/walpost/walpost/internal/panics"
 )
 
 const commitTimeout = 5 * time.Second
@@ -32,7 +33,7 @@ func (k *Kafka) groupOptions() []kgo.Opt {
 		kgo.ConsumerGroup(k.cfg.Group), kgo.Balancers(balancer), kgo.HeartbeatInterval(time.Second),
 		kgo.AutoCommitMarks(), kgo.AutoCommitInterval(time.Second), kgo.BlockRebalanceOnPoll(),
 		kgo.AdjustFetchOffsetsFn(func(ctx context.Context, offsets map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
-			err := k.assign(ctx, offsets)
+			err := panics.Guard(func() error { return k.assign(ctx, offsets) })()
 			if err != nil && ctx.Err() == nil && !kafka.Transient(err) {
 				k.fail(err)
 			}

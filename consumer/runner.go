@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/walpost/walpost/envelope"
+	"github.com/walpost/walpost/internal/panics"
 	"github.com/walpost/walpost/internal/retry"
 )
 
@@ -140,12 +141,13 @@ func (r Runner) run(ctx context.Context, process func(context.Context, *Batch) e
 		r.Observer.Started()
 	}
 	reading, stop := context.WithCancel(ctx)
+	defer stop() // in case process panics
 	batches := make(chan *Batch)
 	var readErr error
 	var reader sync.WaitGroup
 	reader.Go(func() {
 		defer close(batches)
-		readErr = r.read(reading, batches)
+		readErr = panics.Guard(func() error { return r.read(reading, batches) })()
 	})
 	err = r.drain(ctx, batches, process)
 	stop()

@@ -10,6 +10,7 @@ import (
 	"github.com/walpost/walpost/consumer"
 	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/internal/failpoint"
 	"github.com/walpost/walpost/internal/postgres"
 )
 
@@ -107,15 +108,18 @@ func (s *session) apply(ctx context.Context, changes []change, next []envelope.P
 	if err := moved(); err != nil {
 		return err
 	}
+	failpoint.PositionsMoved.Reach()
 	if err := s.write(ctx, changes, options.inOrder); err != nil {
 		return err
 	}
+	failpoint.RowsPrepared.Reach()
 	if !options.partial {
 		s.db.queue("COMMIT")
 	}
 	if err := s.db.flush(ctx); err != nil {
 		return err
 	}
+	failpoint.RowsCommitted.Reach()
 	s.positions.note(next)
 	return nil
 }

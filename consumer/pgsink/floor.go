@@ -9,6 +9,7 @@ import (
 
 	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/internal/failpoint"
 )
 
 // settleFloors applies the floors whose ends the sink has passed, in this copy and in the others.
@@ -55,6 +56,7 @@ func (s *session) settleFloors(ctx context.Context) error {
 	if err := s.db.flush(ctx); err != nil {
 		return err
 	}
+	failpoint.FloorDue.Reach()
 	if err := s.raiseFloors(ctx, due); err != nil {
 		return err
 	}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/internal/failpoint"
 	"github.com/walpost/walpost/internal/postgres"
 	"github.com/walpost/walpost/internal/retry"
 )
@@ -103,6 +104,7 @@ func (p *positions) claim(ctx context.Context, assigned []envelope.Position) err
 		if err := p.check(row, facts, 0); err != nil {
 			return err
 		}
+		failpoint.PartitionClaimed.Reach()
 		assigned[i].Offset = row.next
 		p.mu.Lock()
 		p.claims[id] = claim{epoch: row.epoch, first: row.next, next: row.next}

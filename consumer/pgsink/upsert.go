@@ -8,10 +8,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/internal/panics"
 )
 
 func (k *keySet) reduce(st step) {
@@ -90,22 +92,25 @@ func (k *keySet) write(ctx context.Context, p *plan, entries ...*entry) error {
 // insertAndUpdate makes the updates' statements while the server is busy with the inserts.
 func (k *keySet) insertAndUpdate(ctx context.Context, p *plan, inserts []*entry, updates map[string][]*entry) error {
 	var statements []updateStatement
-	var makeErr error
-	makeAll := func(k *keySet) {
+	makeAll := func(k *keySet) error {
 		for set, entries := range updates {
 			statement, err := k.update(p, set, entries)
-			statements, makeErr = append(statements, statement), cmp.Or(makeErr, err)
+			if err != nil {
+				return err
+			}
+			statements = append(statements, statement)
 		}
+		return nil
 	}
-	var making sync.WaitGroup
+	var making errgroup.Group
+	var makeErr error
 	if len(inserts) < copyFrom {
-		makeAll(k)
+		makeErr = makeAll(k)
 	} else {
-		making.Go(func() { makeAll(&keySet{table: k.table, scratch: make([]byte, 0, 256)}) })
+		making.Go(panics.Guard(func() error { return makeAll(&keySet{table: k.table, scratch: make([]byte, 0, 256)}) }))
 	}
 	err := k.insert(ctx, p, inserts)
-	making.Wait()
-	err = cmp.Or(err, makeErr)
+	err = cmp.Or(err, making.Wait(), makeErr)
 	for i := 0; i < len(statements) && err == nil; i++ {
 		err = k.db.queueRows(ctx, statements[i].rows, statements[i].sql, nil)
 	}
