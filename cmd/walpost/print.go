@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/rivo/uniseg"
 )
@@ -51,7 +52,7 @@ func newTable(headings ...string) *table {
 func (t *table) add(cells ...string) {
 	row := make([]string, len(cells))
 	for i, cell := range cells {
-		row[i] = printable(cell)
+		row[i] = escaped(cell)
 	}
 	t.rows = append(t.rows, row)
 }
@@ -74,6 +75,19 @@ func (t *table) print(out io.Writer) {
 		}
 		fmt.Fprintln(out, strings.TrimRight(line.String(), " "))
 	}
+}
+
+// escaped spells out what would break a line or drive the terminal. Names and keys come from the database.
+func escaped(text string) string {
+	var clean strings.Builder
+	for _, r := range text {
+		if unicode.IsGraphic(r) {
+			clean.WriteRune(r)
+		} else {
+			clean.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return clean.String()
 }
 
 // formatCount writes 1234567 as 1,234,567.
