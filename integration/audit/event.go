@@ -3,6 +3,7 @@ package audit
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -93,6 +94,13 @@ func (e Event) Header(name string) string {
 		}
 	}
 	return ""
+}
+
+func (e Event) place() string {
+	if e.Record == nil {
+		return "in no topic"
+	}
+	return fmt.Sprintf("offset %d, written at %s", e.Record.Offset, e.Record.Timestamp.Format("15:04:05.000"))
 }
 
 func (e Event) version() []uint64 { return version(e.Source.Sequence) }

@@ -18,7 +18,7 @@ func history(text string) []Event {
 }
 
 func TestOnlyAFaithfulHistoryPasses(t *testing.T) {
-	journal := []change{{"c", 1, false}, {"u", 2, false}, {"u", 3, true}, {"d", 0, true}, {"c", 4, true}}
+	journal := []change{{"c", 1, false, ""}, {"u", 2, false, ""}, {"u", 3, true, ""}, {"d", 0, true, ""}, {"c", 4, true, ""}, {"t", 0, true, ""}}
 	for text, faithful := range map[string]bool{
 		"r2 u3 d - c4":           true,
 		"r1 u2 u3 d - c4":        true,
@@ -40,6 +40,16 @@ func TestOnlyAFaithfulHistoryPasses(t *testing.T) {
 	} {
 		if err := checkHistory(history(text), journal); (err == nil) != faithful {
 			t.Errorf("%q: got %v, want faithful: %t", text, err, faithful)
+		}
+	}
+}
+
+func TestABodyMustBeTheOneThatTheRowHad(t *testing.T) {
+	journal := []change{{"c", 1, true, "900150983cd24fb0d6963f7d28e17f72"}}
+	for body, faithful := range map[string]bool{`"abc"`: true, `"abd"`: false, "null": false} {
+		events := []Event{{Op: "c", After: Row(`{"stamp":1,"body":` + body + "}")}}
+		if err := checkHistory(events, journal); (err == nil) != faithful {
+			t.Errorf("%s: got %v, want faithful: %t", body, err, faithful)
 		}
 	}
 }

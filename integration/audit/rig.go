@@ -57,7 +57,13 @@ func NewPrivate(t *testing.T, settings stack.Properties, schema string, properti
 // On is like [New] for a given database.
 func On(t *testing.T, db *stack.Database, schema string, properties ...stack.Properties) *Rig {
 	t.Helper()
-	r := &Rig{T: t, DB: db, Kafka: stack.SharedKafka(t)}
+	return Between(t, db, stack.SharedKafka(t), schema, properties...)
+}
+
+// Between is like [On] for a given broker too.
+func Between(t *testing.T, db *stack.Database, kafka *stack.Kafka, schema string, properties ...stack.Properties) *Rig {
+	t.Helper()
+	r := &Rig{T: t, DB: db, Kafka: kafka}
 	r.Exec("CREATE TABLE fence (id int PRIMARY KEY);" + schema)
 	r.Properties = stack.Merge(db.Connector(), r.Kafka.Properties(), stack.Properties{
 		"database.sslmode":                          "disable",

@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,59 +26,113 @@ type Workload struct {
 	Keys int
 	// Large adds values that are stored out of line, which most updates then leave unchanged.
 	Large bool
+	// TwoPhase has some transactions prepared first, and then committed or rolled back.
+	TwoPhase bool
+	// Seed decides what each writer does.
+	Seed uint64
+	// Pause is each writer's rest between transactions, which leaves the cores to the servers. Zero means 10 ms.
+	Pause time.Duration
 }
 
 // Writers are a running [Workload].
 type Writers struct {
 	rig     *Rig
+	seed    uint64
+	count   uint64
 	commits atomic.Int64
+	ctx     context.Context
 	stop    context.CancelFunc
 	wg      sync.WaitGroup
 }
 
+// Transaction does one transaction of a writer. It may fail on a deadlock, a lock timeout or a lost connection.
+type Transaction func(ctx context.Context, conn *pgx.Conn, random *rand.Rand) error
+
 // Write starts the writers. They outlast a restart of the server.
 func (r *Rig) Write(load Workload) *Writers {
-	ctx, stop := context.WithCancel(r.Context())
-	w := &Writers{rig: r, stop: stop}
-	for writer := range writerCount {
-		random := rand.New(rand.NewPCG(1, uint64(writer)))
-		w.wg.Go(func() {
-			for ctx.Err() == nil {
-				err := w.session(ctx, func() string { return load.transaction(writer, random) })
-				if answer, ok := errors.AsType[*pgconn.PgError](err); ok && answer.Severity == "ERROR" {
-					r.Errorf("a writer failed: %v", err)
-					return
-				}
-				time.Sleep(20 * time.Millisecond) // the server is away
-			}
-		})
-	}
+	w := &Writers{rig: r, seed: cmp.Or(load.Seed, 1)}
+	w.ctx, w.stop = context.WithCancel(r.Context())
 	r.Cleanup(w.Stop)
+	for writer := range writerCount {
+		w.Add(cmp.Or(load.Pause, 10*time.Millisecond), load.writer(writer, fmt.Sprintf("'%s %d'", r.DB.Name, writer)))
+	}
 	return w
 }
 
-func (w *Writers) session(ctx context.Context, transaction func() string) error {
-	whole := context.WithoutCancel(ctx) // a transaction is not cut off, so none commits after Stop
-	conn, err := pgx.Connect(whole, w.rig.DB.URL()+"?deadlock_timeout=20ms")
+// Add starts a further writer, which rests for about pause after each transaction.
+func (w *Writers) Add(pause time.Duration, transaction Transaction) {
+	random := rand.New(rand.NewPCG(w.seed, w.count))
+	w.count++
+	w.wg.Go(func() {
+		for w.ctx.Err() == nil {
+			err := w.session(pause, random, transaction)
+			if answer, ok := errors.AsType[*pgconn.PgError](err); ok && answer.Severity == "ERROR" {
+				w.rig.Errorf("a writer failed: %v", err)
+				return
+			}
+			time.Sleep(20 * time.Millisecond) // the server is away
+		}
+	})
+}
+
+func (w *Writers) session(pause time.Duration, random *rand.Rand, transaction Transaction) error {
+	whole := context.WithoutCancel(w.ctx) // a transaction is not cut off, so none commits after Stop
+	conn, err := pgx.Connect(whole, w.rig.DB.URL()+"?deadlock_timeout=20ms&lock_timeout=30s")
 	if err != nil {
 		return err
 	}
 	defer conn.Close(whole)
-	for ctx.Err() == nil {
-		_, err := conn.Exec(whole, transaction())
-		if answer, ok := errors.AsType[*pgconn.PgError](err); ok && answer.Code == "40P01" { // a deadlock
+	for w.ctx.Err() == nil {
+		const deadlock, lockTimeout = "40P01", "55P03"
+		err := transaction(whole, conn, random)
+		if answer, ok := errors.AsType[*pgconn.PgError](err); ok && (answer.Code == deadlock || answer.Code == lockTimeout) {
 			_, err = conn.Exec(whole, "ROLLBACK")
 		}
 		if err != nil {
 			return err
 		}
 		w.commits.Add(1)
-		time.Sleep(10 * time.Millisecond) // leaves the cores to the servers
+		select {
+		case <-time.After(pause/2 + time.Duration(random.Int64N(int64(pause)))):
+		case <-w.ctx.Done():
+		}
 	}
 	return nil
 }
 
-func (load Workload) transaction(writer int, random *rand.Rand) string {
+// writer returns the work of one writer, whose prepared transactions have the name gid.
+func (load Workload) writer(number int, gid string) Transaction {
+	inDoubt := false
+	return func(ctx context.Context, conn *pgx.Conn, random *rand.Rand) error {
+		exec := func(sql string) error { return conn.PgConn().Exec(ctx, sql).Close() }
+		if inDoubt { // The server crashed, and may have kept the transaction with its locks.
+			const unknown = "42704"
+			err := exec("COMMIT PREPARED " + gid)
+			if answer, ok := errors.AsType[*pgconn.PgError](err); err != nil && (!ok || answer.Code != unknown) {
+				return err
+			}
+			inDoubt = false
+		}
+		statements, end := load.statements(number, random), "COMMIT"
+		if random.IntN(10) == 0 {
+			end = "ROLLBACK"
+		}
+		if !load.TwoPhase || random.IntN(5) > 0 {
+			return exec(statements + ";" + end)
+		}
+		inDoubt = true
+		if err := exec(statements + ";PREPARE TRANSACTION " + gid); err != nil {
+			return err
+		}
+		time.Sleep(time.Duration(random.IntN(200)) * time.Millisecond) // others commit in between
+		err := exec(end + " PREPARED " + gid)
+		inDoubt = err != nil
+		return err
+	}
+}
+
+// statements returns a transaction without its end.
+func (load Workload) statements(writer int, random *rand.Rand) string {
 	anyKey := func() int {
 		if random.IntN(3) == 0 {
 			return 1 + random.IntN(min(load.Keys, 12)) // a few keys are hot
@@ -116,10 +171,7 @@ func (load Workload) transaction(writer int, random *rand.Rand) string {
 		}
 		statements = append(statements, sql)
 	}
-	if random.IntN(10) == 0 {
-		return strings.Join(append(statements, "ROLLBACK"), ";")
-	}
-	return strings.Join(append(statements, "COMMIT"), ";")
+	return strings.Join(statements, ";")
 }
 
 // Advance waits for n more transactions.

@@ -2,10 +2,12 @@ package stack
 
 import (
 	"errors"
+	"fmt"
 	"net"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -15,7 +17,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// Kafka is a cluster of one broker. Its Addr is a listener without TLS or SASL.
+// Kafka is a broker, which unless [StartKafkaCluster] made it is the whole cluster.
+// Its Addr is a listener without TLS or SASL.
 type Kafka struct {
 	Server
 	// Listeners has the host:port of each listener that [KafkaConfig] asked for, by name.
@@ -33,19 +36,55 @@ type KafkaConfig struct {
 // StartKafka starts a private Apache Kafka.
 func StartKafka(t T, config KafkaConfig) *Kafka {
 	t.Helper()
+	return StartKafkaCluster(t, 1, config)[0]
+}
+
+// StartKafkaCluster starts n brokers, each also a controller, whose node ids count from 1.
+// Kafka's own topics get a replica on each, of which a majority must be in sync.
+func StartKafkaCluster(t T, n int, config KafkaConfig) []*Kafka {
+	t.Helper()
+	controllers, voters := make([]string, n), make([]string, n)
+	for i := range n {
+		controllers[i] = FreeAddr(t)
+		voters[i] = fmt.Sprintf("%d@%s", i+1, controllers[i])
+	}
+	replicas, majority := strconv.Itoa(n), strconv.Itoa(n/2+1)
+	config.Properties = Merge(brokerSettings, Properties{
+		"controller.quorum.voters":                         strings.Join(voters, ","),
+		"default.replication.factor":                       replicas,
+		"min.insync.replicas":                              majority,
+		"offsets.topic.replication.factor":                 replicas,
+		"transaction.state.log.replication.factor":         replicas,
+		"transaction.state.log.min.isr":                    majority,
+		"share.coordinator.state.topic.replication.factor": replicas,
+		"share.coordinator.state.topic.min.isr":            majority,
+	}, config.Properties)
+
+	brokers := make([]*Kafka, n)
+	for i := range brokers {
+		brokers[i] = formatBroker(t, i+1, controllers[i], config)
+		brokers[i].begin(t) // None is ready before a majority runs.
+	}
+	for _, k := range brokers {
+		k.awaitReady(t)
+	}
+	return brokers
+}
+
+func formatBroker(t T, id int, controller string, config KafkaConfig) *Kafka {
+	t.Helper()
 	classpath, dir := KafkaClasspath(t), TempDir(t)
 	k := &Kafka{Listeners: map[string]string{}}
 	k.Server = Server{Addr: FreeAddr(t), name: "kafka", stop: syscall.SIGTERM, kill: syscall.SIGKILL}
 
-	controller := FreeAddr(t)
 	listeners, protocols := "PLAINTEXT://"+k.Addr, "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT"
 	for name, protocol := range config.Listeners {
 		k.Listeners[name] = FreeAddr(t)
 		listeners += "," + name + "://" + k.Listeners[name]
 		protocols += "," + name + ":" + protocol
 	}
-	file := writeFile(t, dir, "server.properties", propertiesText(Merge(singleBroker, Properties{
-		"controller.quorum.voters":       "1@" + controller,
+	file := writeFile(t, dir, "server.properties", propertiesText(Merge(Properties{
+		"node.id":                        strconv.Itoa(id),
 		"listeners":                      listeners + ",CONTROLLER://" + controller,
 		"advertised.listeners":           listeners,
 		"listener.security.protocol.map": protocols,
@@ -61,23 +100,15 @@ func StartKafka(t T, config KafkaConfig) *Kafka {
 		}
 		return nil
 	}
-	k.launch(t)
 	return k
 }
 
-var singleBroker = Properties{
-	"process.roles":                            "broker,controller",
-	"node.id":                                  "1",
-	"controller.listener.names":                "CONTROLLER",
-	"inter.broker.listener.name":               "PLAINTEXT",
-	"offsets.topic.replication.factor":         "1",
-	"offsets.topic.num.partitions":             "1",
-	"transaction.state.log.replication.factor": "1",
-	"transaction.state.log.min.isr":            "1",
-	"transaction.state.log.num.partitions":     "1",
-
-	"share.coordinator.state.topic.replication.factor": "1",
-	"share.coordinator.state.topic.min.isr":            "1",
+var brokerSettings = Properties{
+	"process.roles":                        "broker,controller",
+	"controller.listener.names":            "CONTROLLER",
+	"inter.broker.listener.name":           "PLAINTEXT",
+	"offsets.topic.num.partitions":         "1",
+	"transaction.state.log.num.partitions": "1",
 
 	// Tests wait for these: a group's first members, compaction, and the return of a killed broker.
 	"group.initial.rebalance.delay.ms": "0",

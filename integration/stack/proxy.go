@@ -1,25 +1,24 @@
 package stack
 
 import (
-	"bytes"
-	"encoding/binary"
 	"io"
 	"net"
-	"net/netip"
 	"sync"
+	"time"
 )
 
 // Proxy stands between clients and a server on loopback, and breaks the link on demand.
 type Proxy struct {
 	Server // only the address: give it to the client in place of the server's
 
-	target  string
-	replies func(client io.Writer, server io.Reader)
-	wg      sync.WaitGroup
+	target            string
+	requests, replies func(to io.Writer, from io.Reader)
+	wg                sync.WaitGroup
 
 	mu      sync.Mutex
 	changed sync.Cond
 	fault   fault
+	delay   time.Duration
 	links   map[*link]bool
 }
 
@@ -38,53 +37,18 @@ type link struct{ client, server net.Conn }
 // NewProxy starts a proxy before the server at target, and closes it when t ends.
 func NewProxy(t T, target string) *Proxy {
 	t.Helper()
-	return startProxy(t, FreeAddr(t), target, relay)
-}
-
-// Proxy starts a proxy before the broker. Clients stay on it, because it puts its own address in the broker's answers.
-func (k *Kafka) Proxy(t T) *Proxy {
-	t.Helper()
-	addr := FreeAddr(t)
-	broker, proxy := kafkaEndpoint(t, k.Addr), kafkaEndpoint(t, addr)
-	return startProxy(t, addr, k.Addr, func(client io.Writer, server io.Reader) {
-		for {
-			answer, err := readKafkaFrame(server)
-			if err != nil {
-				return
-			}
-			if _, err := client.Write(bytes.ReplaceAll(answer, broker, proxy)); err != nil {
-				return
-			}
-		}
-	})
-}
-
-// kafkaEndpoint renders an address as every answer that names a broker does: the host, then the port in four bytes.
-func kafkaEndpoint(t T, addr string) []byte {
-	t.Helper()
-	parsed, err := netip.ParseAddrPort(addr)
-	Check(t, "reading a broker's address", err)
-	return binary.BigEndian.AppendUint32([]byte(parsed.Addr().String()), uint32(parsed.Port()))
-}
-
-func readKafkaFrame(r io.Reader) ([]byte, error) {
-	var frame bytes.Buffer
-	if _, err := io.CopyN(&frame, r, 4); err != nil {
-		return nil, err
-	}
-	_, err := io.CopyN(&frame, r, int64(binary.BigEndian.Uint32(frame.Bytes())))
-	return frame.Bytes(), err
+	return startProxy(t, FreeAddr(t), target, relay, relay)
 }
 
 func relay(to io.Writer, from io.Reader) {
 	_, _ = io.Copy(to, from) // however it ends, the link is closed
 }
 
-func startProxy(t T, addr, target string, replies func(io.Writer, io.Reader)) *Proxy {
+func startProxy(t T, addr, target string, requests, replies func(io.Writer, io.Reader)) *Proxy {
 	t.Helper()
 	listener, err := net.Listen("tcp", addr)
 	Check(t, "starting a proxy", err)
-	p := &Proxy{Server: Server{Addr: addr}, target: target, replies: replies, links: map[*link]bool{}}
+	p := &Proxy{Server: Server{Addr: addr}, target: target, requests: requests, replies: replies, links: map[*link]bool{}}
 	p.changed.L = &p.mu
 	p.wg.Go(func() {
 		for {
@@ -116,7 +80,7 @@ func (p *Proxy) serve(client net.Conn) {
 	}
 	requests, replies := gate{p, l, server, false}, gate{p, l, client, true}
 	p.wg.Go(func() {
-		relay(requests, client)
+		p.requests(requests, client)
 		requests.hangUp()
 	})
 	p.replies(replies, server)
@@ -143,7 +107,9 @@ type gate struct {
 func (g gate) Write(data []byte) (int, error) {
 	g.proxy.mu.Lock()
 	g.awaitOpen()
+	delay := g.proxy.delay
 	g.proxy.mu.Unlock()
+	time.Sleep(delay)
 	return g.to.Write(data)
 }
 
@@ -167,10 +133,10 @@ func (p *Proxy) closeLink(l *link) {
 	p.changed.Broadcast()
 }
 
-func (p *Proxy) set(f fault) {
+func (p *Proxy) set(f fault, delay time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.fault = f
+	p.fault, p.delay = f, delay
 	p.changed.Broadcast()
 }
 
@@ -194,10 +160,24 @@ func (p *Proxy) Refuse() {
 }
 
 // Blackhole holds back all traffic until Restore. Neither side learns of it, even if the other hangs up.
-func (p *Proxy) Blackhole() { p.set(holdingAll) }
+func (p *Proxy) Blackhole() { p.set(holdingAll, 0) }
 
 // HoldReplies lets requests through but holds back the answers until Restore, so the client cannot know their outcome.
-func (p *Proxy) HoldReplies() { p.set(holdingReplies) }
+func (p *Proxy) HoldReplies() { p.set(holdingReplies, 0) }
+
+// Strand hangs up on the server and tells the client nothing until Restore, as when a server gives up on a client
+// that it cannot reach.
+func (p *Proxy) Strand() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.fault = holdingAll
+	for l := range p.links {
+		l.server.Close()
+	}
+}
+
+// Slow delays every piece of traffic, in each direction, until Restore.
+func (p *Proxy) Slow(delay time.Duration) { p.set(healthy, delay) }
 
 // Restore ends the fault, and delivers what was held back on connections that were not cut.
-func (p *Proxy) Restore() { p.set(healthy) }
+func (p *Proxy) Restore() { p.set(healthy, 0) }

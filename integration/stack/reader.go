@@ -2,9 +2,11 @@ package stack
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
@@ -120,8 +122,16 @@ func (r *Reader) offsets(
 	ctx context.Context, t T, list func(context.Context, ...string) (kadm.ListedOffsets, error),
 ) map[topicPartition]int64 {
 	t.Helper()
-	listed, err := list(ctx, r.topics...)
-	Check(t, "listing offsets", err)
+	var listed kadm.ListedOffsets
+	Eventually(t, func() (err error) {
+		if listed, err = list(ctx, r.topics...); err != nil {
+			return err
+		}
+		if err = listed.Error(); kerr.IsRetriable(err) && !errors.Is(err, kerr.UnknownTopicOrPartition) {
+			return err // A partition is changing its leader.
+		}
+		return nil
+	})
 	offsets := map[topicPartition]int64{}
 	listed.Each(func(o kadm.ListedOffset) {
 		Check(t, "listing the offsets of "+o.Topic, o.Err)

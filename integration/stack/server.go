@@ -34,13 +34,25 @@ func (s *Server) Port() string { return s.Addr[strings.LastIndexByte(s.Addr, ':'
 // launch starts the server for the first time, and ends it with t.
 func (s *Server) launch(t T) {
 	t.Helper()
+	s.begin(t)
+	s.awaitReady(t)
+}
+
+// begin is launch without the wait.
+func (s *Server) begin(t T) {
+	t.Helper()
 	t.Cleanup(func() {
 		if s.process != nil {
 			s.Kill(t)
 			s.process.close(t)
 		}
 	})
-	s.Start(t)
+	s.process = spawn(t, s.name, s.command())
+}
+
+func (s *Server) awaitReady(t T) {
+	t.Helper()
+	s.process.Eventually(t, func() error { return s.ready(t) })
 }
 
 // Process returns the server's latest process.
@@ -56,7 +68,7 @@ func (s *Server) Process(t T) *Process {
 func (s *Server) Start(t T) {
 	t.Helper()
 	s.process = spawn(t, s.name, s.command())
-	s.process.Eventually(t, func() error { return s.ready(t) })
+	s.awaitReady(t)
 }
 
 // Stop shuts the server down in good order.
