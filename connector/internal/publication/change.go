@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/internal/finding"
 	"github.com/walpost/walpost/internal/postgres"
 )
 
@@ -27,51 +29,81 @@ func planned(cfg *config.Source) definition {
 func (k *Keeper) create(ctx context.Context, conn *pgx.Conn, db *database) error {
 	var tables []*relation
 	var scope string
-	cure := "Or leave such a table out with table.include.list or table.exclude.list."
-	switch k.cfg.Publication.Autocreate {
+	mode, otherwise := k.cfg.Publication.Autocreate, "leave the table out with table.include.list or table.exclude.list"
+	switch mode {
 	case config.AutocreateAllTables:
 		tables, scope = db.filter(func(r *relation) bool { return r.parent == nil }), " FOR ALL TABLES"
-		cure = "Or remove publication.autocreate.mode=all_tables, so that only the captured tables are published."
+		otherwise = "remove publication.autocreate.mode=all_tables, so that only the captured tables are published"
 	case config.AutocreateNoTables:
 	default:
 		if tables = db.missing(); len(tables) > 0 {
 			scope = " FOR TABLE " + tableList(tables)
 		}
 	}
-	var hazards []string
+	var obstacles finding.List
 	for _, r := range tables {
-		hazards = append(hazards, db.hazards(r)...)
-	}
-	if len(hazards) > 0 {
-		return fmt.Errorf("publication %s is not created, since PostgreSQL would then refuse the application's updates and deletes:\n  %s\n%s",
-			db.name, strings.Join(hazards, "\n  "), cure)
+		for _, h := range db.hazards(r) {
+			h.Problem += ", so publication " + db.name + " is not created: PostgreSQL would refuse the application's updates and deletes"
+			h.Cure = otherwise + "; or " + h.Cure
+			obstacles.Add(h)
+		}
 	}
 
 	statement := "CREATE PUBLICATION " + db.name + scope + options(db.publication) + ";"
+	absent := finding.Finding{
+		Check: finding.Publication, Property: "publication.name", Cure: "have an administrator run, on the primary", SQL: []string{statement},
+		Problem: fmt.Sprintf("publication %s does not exist in database %s, and ", db.name, quote(k.cfg.Database.Name)),
+	}
+	if len(obstacles) > 0 {
+		absent.Cure = "only after mending the tables' replica identities, " + absent.Cure
+	}
+	denied := "role " + db.role + " may not create it"
 	var cause string
 	switch {
-	case k.cfg.Publication.Autocreate == config.AutocreateDisabled:
+	case mode == config.AutocreateDisabled:
 		cause = "publication.autocreate.mode is disabled"
 	case db.standby:
 		cause = "the server is a standby"
-	default:
-		marked := statement + "COMMENT ON PUBLICATION " + db.name + " IS '" + mark + "'"
-		err := execute(ctx, conn, marked)
-		for postgres.Code(err) == lockNotAvailable { // there is nothing to do without it
-			k.warn("waiting to create the publication: a table is locked by a schema change or a vacuum", "publication", k.cfg.Publication.Name)
-			err = execute(ctx, conn, marked)
+	case k.rehearsal != nil:
+		if !db.mayPublish(tables, mode == config.AutocreateAllTables) {
+			// A managed service lets its own administrators do what the catalogs reserve for superusers.
+			cause, absent.Tolerated, absent.Logged = denied, db.mayCreate, true
 		}
-		if err == nil {
-			k.log.Info("created the publication", "publication", k.cfg.Publication.Name, "tables", len(tables))
-			return nil
-		}
-		if postgres.Code(err) != insufficientPrivilege {
+	case len(obstacles) == 0:
+		if err := k.createMarked(ctx, conn, db, statement); postgres.Code(err) == insufficientPrivilege {
+			cause = denied
+		} else if err != nil {
 			return fmt.Errorf("create publication %s: %w", db.name, err)
+		} else {
+			k.log.Info("created the publication", "publication", k.cfg.Publication.Name, "tables", len(tables))
 		}
-		cause = "role " + db.role + " may not create it"
 	}
-	return fmt.Errorf("publication %s does not exist in database %s, and %s. Have an administrator run, on the primary:\n  %s",
-		db.name, quote(k.cfg.Database.Name), cause, statement)
+	if cause != "" {
+		absent.Problem += cause
+		obstacles.Add(absent)
+	}
+	// A rehearsal goes on with the publication as it will be.
+	p := &db.publication
+	p.allTables, p.owned, p.marked = mode == config.AutocreateAllTables, cause == "", cause == ""
+	for _, r := range tables {
+		r.assumed = true
+	}
+	return k.refuse(obstacles...)
+}
+
+func (k *Keeper) createMarked(ctx context.Context, conn *pgx.Conn, db *database, statement string) error {
+	for {
+		err := execute(ctx, conn, statement+"COMMENT ON PUBLICATION "+db.name+" IS '"+mark+"'")
+		if postgres.Code(err) != lockNotAvailable { // There is nothing to do without it.
+			return err
+		}
+		k.warn(finding.Finding{Check: finding.Publication, Problem: "waiting to create the publication: a table is locked by a schema change or a vacuum"})
+	}
+}
+
+// mayPublish reports whether the catalogs allow our role a publication of these tables, or of all.
+func (db *database) mayPublish(tables []*relation, all bool) bool {
+	return db.superuser || db.mayCreate && !all && !slices.ContainsFunc(tables, func(r *relation) bool { return !r.owned })
 }
 
 func options(p definition) string {
@@ -110,13 +142,24 @@ func (k *Keeper) extend(ctx context.Context, conn *pgx.Conn, db *database) (bool
 	readOnly, extended := k.readOnly(db), false
 	for _, r := range db.missing() {
 		if hazards := db.hazards(r); len(hazards) > 0 {
-			k.warn("a captured table is not published, since PostgreSQL would then refuse the application's updates and deletes",
-				"table", r.String(), "cure", strings.Join(hazards, " "))
+			for _, h := range hazards {
+				h.Problem += ", so it is not published: PostgreSQL would refuse the application's updates and deletes"
+				k.warn(h)
+			}
 			continue
 		}
 		statement, cause := "ALTER PUBLICATION "+db.name+" ADD TABLE "+tableList([]*relation{r})+";", readOnly
 		if cause == "" && !r.owned {
 			cause = "role " + db.role + " does not own the table"
+		}
+		if k.rehearsal != nil && (cause == "" || !k.isSignalTable(r)) {
+			r.assumed = true
+			for _, t := range append(r.leaves(), r) {
+				k.rehearsal.Waiting[t.OID] = cause != ""
+			}
+			if cause == "" {
+				continue
+			}
 		}
 		if cause == "" {
 			err := execute(ctx, conn, statement)
@@ -130,7 +173,13 @@ func (k *Keeper) extend(ctx context.Context, conn *pgx.Conn, db *database) (bool
 			}
 			cause = err.Error()
 		}
-		k.warn("a captured table is not in the publication, so its changes are not sent", "table", r.String(), "cause", cause, "sql", statement)
+		if k.isSignalTable(r) {
+			continue // It has a review of its own.
+		}
+		k.warn(finding.Finding{
+			Check: finding.Publication, Property: "publication.name", Table: r.String(), SQL: []string{statement},
+			Problem: "a captured table is not in the publication, so its changes are not sent", Cure: cause + ", so have an administrator run",
+		})
 	}
 	return extended, nil
 }
@@ -144,7 +193,9 @@ func (k *Keeper) trim(ctx context.Context, conn *pgx.Conn, db *database) error {
 	statement := "ALTER PUBLICATION " + db.name + " DROP TABLE " + tableList(tables) + ";"
 	err := execute(ctx, conn, statement)
 	if refused(err) {
-		k.warn("cannot take the tables that are not captured out of the publication", "sql", statement, "error", err.Error())
+		k.warn(finding.Finding{
+			Check: finding.Publication, Problem: "cannot take the tables that are not captured out of the publication: " + err.Error(), SQL: []string{statement},
+		})
 		return nil
 	} else if err != nil {
 		return fmt.Errorf("take tables out of publication %s: %w", db.name, err)

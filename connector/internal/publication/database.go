@@ -20,6 +20,8 @@ type database struct {
 	standby  bool
 	// The names of our role and of the publication, as SQL needs them.
 	role, name string
+	// superuser and mayCreate say whether the role may create any publication, and one of its own tables.
+	superuser, mayCreate bool
 
 	publication definition
 	relations   []*relation
@@ -37,8 +39,9 @@ func readDatabase(ctx context.Context, conn *pgx.Conn, cfg *config.Source) (*dat
 	db := &database{}
 	err := conn.QueryRow(ctx, `
 		SELECT current_setting('server_version_num')::int / 10000, current_setting('wal_level'),
-		       pg_is_in_recovery(), quote_ident(current_user), quote_ident($1)`,
-		cfg.Publication.Name).Scan(&db.version, &db.walLevel, &db.standby, &db.role, &db.name)
+		       pg_is_in_recovery(), quote_ident(current_user), quote_ident($1),
+		       current_setting('is_superuser')::bool, has_database_privilege(current_database(), 'CREATE')`,
+		cfg.Publication.Name).Scan(&db.version, &db.walLevel, &db.standby, &db.role, &db.name, &db.superuser, &db.mayCreate)
 	if err != nil {
 		return nil, fmt.Errorf("read the server's settings: %w", err)
 	}

@@ -8,46 +8,54 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/internal/finding"
 	"github.com/walpost/walpost/internal/postgres"
 )
 
 // hazards says why PostgreSQL would refuse the application's updates and deletes on r once it is published,
-// and how to cure that, in one sentence for each table that holds its rows.
-func (db *database) hazards(r *relation) []string {
+// and how to cure that, for each table that holds its rows. The caller adds the consequence to each problem.
+func (db *database) hazards(r *relation) finding.List {
 	if !db.publication.updates && !db.publication.deletes {
 		return nil
 	}
-	var found []string
+	var found finding.List
 	for _, leaf := range r.leaves() {
-		if why := db.hazard(leaf); why != "" {
-			found = append(found, leaf.String()+" "+why)
+		if h := db.hazard(leaf); h.has != "" {
+			f := finding.Finding{Check: finding.Keys, Property: "table.include.list", Table: leaf.String(), Problem: "the table has " + h.has, Cure: h.cure}
+			if h.identity != "" {
+				f.SQL = []string{"ALTER TABLE " + leaf.sql() + " REPLICA IDENTITY " + h.identity + ";"}
+			}
+			found.Add(f)
 		}
 	}
 	return found
 }
 
-func (db *database) hazard(r *relation) string {
-	alter := "ALTER TABLE " + r.sql() + " REPLICA IDENTITY "
-	cure := alter + "FULL;"
+// hazard is what a table has that does not go with a publication, and the replica identity that would help, if any.
+type hazard struct{ has, cure, identity string }
+
+func (db *database) hazard(r *relation) hazard {
+	const run = "have its owner run"
+	better := "FULL"
 	if r.key == keyUsable {
-		cure = alter + "DEFAULT;"
+		better = "DEFAULT"
 	}
 	strict := db.version >= 18
 	switch {
 	case r.unlogged:
-		return ""
+		return hazard{}
 	case r.identity == identityNothing:
-		return "has REPLICA IDENTITY NOTHING: run " + cure
+		return hazard{"REPLICA IDENTITY NOTHING", run, better}
 	case r.identity == identityIndex && r.identityIndex == "":
-		return "has lost the index that was its replica identity: run " + cure
+		return hazard{"lost the index that was its replica identity", run, better}
 	case r.identity == identityDefault && r.key == keyNone:
-		return "has no primary key: add one, or run " + cure
+		return hazard{"no primary key", "add a key, or " + run, better}
 	case r.identity == identityDefault && r.key == keyDeferrable:
-		return "has a deferrable primary key, which is no replica identity: run " + cure
+		return hazard{"a deferrable primary key, which is no replica identity", run, better}
 	case strict && r.identity == identityFull && r.virtual:
-		return "has REPLICA IDENTITY FULL and a virtual generated column: give it a primary key and run " + alter + "DEFAULT;"
+		return hazard{"REPLICA IDENTITY FULL and a virtual generated column", "give it a primary key, and " + run, "DEFAULT"}
 	case strict && !db.publication.generated && (r.identity == identityFull && r.stored || r.identity == identityDefault && r.storedInKey):
-		return "has a generated column in its replica identity: use a publication WITH (publish_generated_columns = stored)"
+		return hazard{has: "a generated column in its replica identity", cure: "use a publication WITH (publish_generated_columns = stored)"}
 	}
 	return db.restrictionHazard(r)
 }
@@ -70,14 +78,18 @@ func (k *Keeper) setIdentities(ctx context.Context, conn *pgx.Conn, db *database
 			continue
 		}
 		statement := "ALTER TABLE " + r.sql() + " REPLICA IDENTITY " + clause + ";"
+		failed := finding.Finding{Check: finding.Keys, Property: "replica.identity.autoset.values", Table: r.String(), SQL: []string{statement}}
 		switch {
 		case k.rejected[statement]:
 		case len(db.hazards(&want)) > len(db.hazards(r)):
-			k.warn("replica.identity.autoset.values is not applied, since the application's updates and deletes would fail",
-				"table", r.String(), "identity", clause)
+			failed.Problem = "replica.identity.autoset.values is not applied, since the application's updates and deletes would fail"
+			failed.Cure, failed.SQL = "choose another identity than "+clause, nil
+			k.warn(failed)
 		case db.standby || !r.owned:
-			k.warn("cannot apply replica.identity.autoset.values; have the table's owner do it on the primary",
-				"table", r.String(), "sql", statement)
+			failed.Problem, failed.Cure = "cannot apply replica.identity.autoset.values", "have the table's owner do it on the primary"
+			k.warn(failed)
+		case k.rehearsal != nil:
+			*r = want
 		default:
 			if err := execute(ctx, conn, statement); err == nil {
 				*r = want
@@ -85,7 +97,8 @@ func (k *Keeper) setIdentities(ctx context.Context, conn *pgx.Conn, db *database
 			} else if refused(err) {
 				// Each attempt locks the application out of the table, so only a busy table is worth another.
 				k.rejected[statement] = postgres.Code(err) != lockNotAvailable
-				k.warn("cannot apply replica.identity.autoset.values", "sql", statement, "error", err.Error())
+				failed.Problem = "cannot apply replica.identity.autoset.values: " + err.Error()
+				k.warn(failed)
 			} else {
 				return fmt.Errorf("set the replica identity of %s: %w", r, err)
 			}

@@ -60,7 +60,7 @@ func TestNewTableWithoutAnIdentityWaitsForOne(t *testing.T) {
 	f.ensure("public.orders")
 	f.db.Exec(t, "CREATE TABLE t (id int)")
 	f.ensure("public.orders")
-	f.warned("public.t has no primary key")
+	f.warned("table=public.t", "has no primary key")
 	if f.blocksWrites() {
 		t.Fatal("updates fail")
 	}

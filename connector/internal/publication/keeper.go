@@ -9,11 +9,11 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"strings"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/internal/finding"
 )
 
 // Table is a table under the name that pgoutput gives its changes.
@@ -43,6 +43,9 @@ type Keeper struct {
 	warned  map[string]bool // what has been logged
 
 	rejected map[string]bool // statements that are not tried again
+
+	// rehearsal is set by [Inspect], under which nothing is changed, logged or refused.
+	rehearsal *Inspection
 }
 
 // New returns a keeper that has not yet looked at the database.
@@ -63,20 +66,8 @@ func (k *Keeper) Ensure(ctx context.Context, conn *pgx.Conn) ([]Table, error) {
 		return nil, err
 	}
 	streams := k.cfg.Snapshot.Mode != config.SnapshotInitialOnly
-	if streams && db.walLevel != "logical" {
-		return nil, fmt.Errorf("wal_level is %s, and must be logical. Have an administrator run this and restart PostgreSQL "+
-			"(on RDS set rds.logical_replication=1, on Cloud SQL cloudsql.logical_decoding=on):\n  ALTER SYSTEM SET wal_level = logical;", db.walLevel)
-	}
-	if streams && db.publication.oid == 0 && k.resumed {
-		// Creating it again would hide the gap: PostgreSQL 18 passes over the changes made meanwhile without an error.
-		return nil, fmt.Errorf("%w: %s was dropped or renamed, and changes made without it cannot be streamed. "+
-			"If publication.name was changed, change it back. Otherwise drop slot %s, run `walpost offsets FILE reset` and start again, which takes a new snapshot",
-			ErrGone, db.name, k.cfg.Slot.Name)
-	}
-	if !k.resumed {
-		if err := k.checkGrants(db); err != nil {
-			return nil, err
-		}
+	if err := k.admit(db, streams); err != nil {
+		return nil, err
 	}
 	if streams {
 		if db, err = k.maintain(ctx, conn, db); err != nil {
@@ -96,6 +87,52 @@ func (k *Keeper) Ensure(ctx context.Context, conn *pgx.Conn) ([]Table, error) {
 	return tables, nil
 }
 
+// Inspection is what Ensure would return had every obstacle been removed, and all that it would report.
+type Inspection struct {
+	Tables []Table
+	// Waiting has the OIDs of those tables that the connector passes over until somebody publishes them.
+	Waiting  map[uint32]bool
+	Findings finding.List
+}
+
+// Inspect rehearses Ensure, and changes nothing. Resumed says that an earlier run has read from the publication.
+func Inspect(ctx context.Context, conn *pgx.Conn, cfg *config.Source, resumed bool) (_ *Inspection, err error) {
+	k := New(cfg, slog.New(slog.DiscardHandler))
+	k.resumed, k.rehearsal = resumed, &Inspection{Waiting: map[uint32]bool{}}
+	k.rehearsal.Tables, err = k.Ensure(ctx, conn)
+	return k.rehearsal, err
+}
+
+// admit fails if the server, the publication's past or the role's grants rule out a start.
+func (k *Keeper) admit(db *database, streams bool) error {
+	var obstacles finding.List
+	if streams && db.walLevel != "logical" {
+		obstacles.Add(finding.Finding{
+			Check: finding.Server, Problem: "wal_level is " + db.walLevel + ", and must be logical",
+			Cure: "have an administrator run this and restart PostgreSQL (on RDS set rds.logical_replication=1, on Cloud SQL cloudsql.logical_decoding=on)",
+			SQL:  []string{"ALTER SYSTEM SET wal_level = logical;"},
+		})
+	}
+	if streams && db.publication.oid == 0 && k.resumed {
+		// Creating it again would hide the gap: PostgreSQL 18 passes over the changes made meanwhile without an error.
+		gone := fmt.Errorf("%w: %s was dropped or renamed, and changes made without it cannot be streamed. "+
+			"If publication.name was changed, change it back. Otherwise drop slot %s, run `walpost offsets FILE reset` and start again, which takes a new snapshot",
+			ErrGone, db.name, k.cfg.Slot.Name)
+		if k.rehearsal == nil {
+			return gone
+		}
+		obstacles.Add(finding.FromError(finding.Publication, "publication.name", gone))
+	}
+	if !k.resumed {
+		closed, err := k.closedTables(db)
+		if err != nil {
+			return err
+		}
+		obstacles.Add(closed...)
+	}
+	return k.refuse(obstacles...)
+}
+
 // maintain makes the changes that are due, and returns the database as it then is.
 func (k *Keeper) maintain(ctx context.Context, conn *pgx.Conn, db *database) (*database, error) {
 	if err := k.setIdentities(ctx, conn, db); err != nil {
@@ -104,7 +141,7 @@ func (k *Keeper) maintain(ctx context.Context, conn *pgx.Conn, db *database) (*d
 	if db.publication.oid == 0 {
 		err := k.create(ctx, conn, db)
 		if err == nil {
-			db, err = readDatabase(ctx, conn, k.cfg)
+			db, err = k.refresh(ctx, conn, db)
 		}
 		if err != nil {
 			return nil, err
@@ -112,18 +149,26 @@ func (k *Keeper) maintain(ctx context.Context, conn *pgx.Conn, db *database) (*d
 	}
 	extended, err := k.extend(ctx, conn, db)
 	if err == nil && extended {
-		db, err = readDatabase(ctx, conn, k.cfg)
+		db, err = k.refresh(ctx, conn, db)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if !k.looked {
+	if !k.looked && k.rehearsal == nil {
 		if err := k.trim(ctx, conn, db); err != nil {
 			return nil, err
 		}
 	}
 	k.review(db)
 	return db, k.reviewSignalTable(ctx, conn, db)
+}
+
+// refresh returns the database after a change. A rehearsal has made its changes to db itself.
+func (k *Keeper) refresh(ctx context.Context, conn *pgx.Conn, db *database) (*database, error) {
+	if k.rehearsal != nil {
+		return db, nil
+	}
+	return readDatabase(ctx, conn, k.cfg)
 }
 
 // reportRemoved names the tables of the last result that have not stayed as they were.
@@ -153,9 +198,13 @@ func (k *Keeper) tables(db *database) ([]Table, error) {
 			return nil, err
 		}
 		if grants := db.grants(r); len(grants) > 0 && !k.isSignalTable(r) {
-			k.warn("the role may not read a captured table, which snapshots, backfills and unchanged large values need",
-				"table", r.String(), "sql", strings.Join(grants, " "))
-			if read && !slices.Contains(k.last, r.Table) {
+			if !read || k.resumed || k.rehearsal != nil && k.rehearsal.Waiting[r.OID] { // Otherwise admit has spoken.
+				k.warn(finding.Finding{
+					Check: finding.Grants, Table: r.String(), SQL: grants,
+					Problem: "the role may not read a captured table, which snapshots, backfills and unchanged large values need",
+				})
+			}
+			if read && !slices.Contains(k.last, r.Table) && k.rehearsal == nil {
 				continue
 			}
 		}
@@ -165,8 +214,10 @@ func (k *Keeper) tables(db *database) ([]Table, error) {
 		tables = append(tables, r.Table)
 	}
 	if !slices.ContainsFunc(db.relations, func(r *relation) bool { return r.captured && !k.isSignalTable(r) }) {
-		k.warn("no table is captured yet: check table.include.list and the other filters, which must match the whole of schema.table",
-			"database", k.cfg.Database.Name)
+		k.warn(finding.Finding{
+			Check: finding.Filters, Property: "table.include.list", Problem: "no table is captured yet in database " + k.cfg.Database.Name,
+			Cure: "check database.dbname, table.include.list and the other filters, which must match the whole of schema.table",
+		})
 	}
 	slices.SortStableFunc(tables, func(a, b Table) int { return cmp.Compare(ranks[a], ranks[b]) })
 	return tables, nil
@@ -181,9 +232,27 @@ func (k *Keeper) snapshotted(r *relation) (bool, error) {
 }
 
 // warn logs a finding the first time that it is made.
-func (k *Keeper) warn(message string, attributes ...any) {
-	if finding := fmt.Sprintln(message, attributes); !k.warned[finding] {
-		k.warned[finding] = true
-		k.log.Warn(message, attributes...)
+func (k *Keeper) warn(f finding.Finding) {
+	f.Severity, f.Logged = finding.Warning, true
+	text := f.String()
+	switch {
+	case k.warned[text]:
+	case k.rehearsal != nil:
+		k.rehearsal.Findings.Add(f)
+	default:
+		f.Log(k.log)
 	}
+	k.warned[text] = true
+}
+
+// refuse returns obstacles as an error. A rehearsal notes them, and goes on as if they had been removed.
+func (k *Keeper) refuse(obstacles ...finding.Finding) error {
+	for i := range obstacles {
+		obstacles[i].Severity = finding.Error
+	}
+	if k.rehearsal == nil {
+		return finding.List(obstacles).Err()
+	}
+	k.rehearsal.Findings.Add(obstacles...)
+	return nil
 }

@@ -27,7 +27,7 @@ func TestOnlyCapturedTablesArePublishedByDefault(t *testing.T) {
 func TestAllTablesModePublishesEveryTable(t *testing.T) {
 	f := setUp(t, shop, "public.orders")
 	f.cfg.Publication.Autocreate = config.AutocreateAllTables
-	f.obey(f.refuses("public.audit has no primary key", "publication.autocreate.mode=all_tables"))
+	f.obey(f.refuses("public.audit: the table has no primary key", "publication.autocreate.mode=all_tables"))
 	f.ensure("public.orders")
 	f.publishes("public.audit", "public.items", "public.orders")
 }
@@ -208,7 +208,7 @@ func TestFilterThatMatchesNothingIsReported(t *testing.T) {
 func TestPublicationThatLeavesOutOperationsIsReported(t *testing.T) {
 	f := setUp(t, shop+"CREATE PUBLICATION pub FOR TABLE orders WITH (publish = 'insert, update')", "public.orders")
 	f.ensure("public.orders")
-	f.obeyWarning("operations=delete,truncate")
+	f.obeyWarning("operations (delete, truncate)")
 	f.log.Reset()
 	f.restart()
 	f.ensure("public.orders")

@@ -21,7 +21,7 @@ type relation struct {
 
 	// The OIDs of the publication's entries for it and for its schema, or zero.
 	tableEntry, schemaEntry uint32
-	// assumed stands in for an entry where a snapshot runs without a publication.
+	// assumed stands in for an entry where a snapshot runs without a publication, and in a rehearsal.
 	assumed bool
 
 	owned, usable, readable bool // what our role may do with it and its schema

@@ -62,31 +62,31 @@ func readRestrictions(ctx context.Context, conn *pgx.Conn, publication uint32, b
 }
 
 // restrictionHazard says why the column list or row filter that governs r does not suit its replica identity.
-func (db *database) restrictionHazard(r *relation) string {
+func (db *database) restrictionHazard(r *relation) hazard {
 	governing := r.restriction
 	if top := r.topmost(db.covers); top != nil && db.publication.viaRoot {
 		governing = top.restriction
 	}
 	if r.identity == identityFull {
 		if len(governing.columns) > 0 {
-			return "has REPLICA IDENTITY FULL and a column list in the publication: remove the list, and use column.include.list"
+			return hazard{has: "REPLICA IDENTITY FULL and a column list in the publication", cure: "remove the list, and use column.include.list"}
 		}
-		return ""
+		return hazard{}
 	}
 	at := slices.IndexFunc(r.indexes, func(i uniqueIndex) bool {
 		return i.primary && r.identity == identityDefault || i.name == r.identityIndex
 	})
 	if at < 0 {
-		return ""
+		return hazard{}
 	}
 	identity := r.indexes[at].columns
 	if left := without(identity, governing.columns); len(governing.columns) > 0 && left != "" {
-		return "has a replica identity that the publication's column list does not cover: add " + left + " to the list"
+		return hazard{has: "a replica identity that the publication's column list does not cover", cure: "add " + left + " to the list"}
 	}
 	if left := without(governing.filtered, identity); left != "" {
-		return "has a row filter on " + left + ", outside its replica identity: run ALTER TABLE " + r.sql() + " REPLICA IDENTITY FULL;"
+		return hazard{"a row filter on " + left + ", outside its replica identity", "have its owner run", "FULL"}
 	}
-	return ""
+	return hazard{}
 }
 
 // without lists the names that are not among others.

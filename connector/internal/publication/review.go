@@ -9,33 +9,46 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/walpost/walpost/envelope"
+	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/internal/finding"
 )
 
 // review warns of what the publication, as it now stands, keeps from the topics or does to the application.
 func (k *Keeper) review(db *database) {
 	k.reviewOperations(db)
+	viaRoot := []string{"ALTER PUBLICATION " + db.name + " SET (publish_via_partition_root = true);"}
 	if k.cfg.Publication.ViaRoot && !db.publication.viaRoot {
-		k.warn("publish.via.partition.root applies only to a new publication",
-			"sql", "ALTER PUBLICATION "+db.name+" SET (publish_via_partition_root = true);")
+		k.warn(finding.Finding{
+			Check: finding.Publication, Property: "publish.via.partition.root", SQL: viaRoot,
+			Problem: "publish.via.partition.root applies only to a new publication",
+		})
 	}
 	for _, r := range db.relations {
 		top := r.topmost(db.covers)
-		if top == r {
-			for _, hazard := range db.hazards(r) {
-				k.warn("the publication makes PostgreSQL refuse the application's updates and deletes on a table", "cure", hazard)
+		if top == r && db.publication.oid != 0 {
+			for _, h := range db.hazards(r) {
+				h.Problem += ", so the publication makes PostgreSQL refuse the application's updates and deletes"
+				k.warn(h)
 			}
 		}
+		f := finding.Finding{Check: finding.Publication, Property: "table.include.list", Table: r.String()}
 		switch {
 		case !r.captured:
+			continue
 		case r.unlogged:
-			k.warn("a captured table is unlogged, so its changes cannot be sent", "table", r.String(), "sql", "ALTER TABLE "+r.sql()+" SET LOGGED;")
+			f.Problem, f.SQL = "a captured table is unlogged, so its changes cannot be sent", []string{"ALTER TABLE " + r.sql() + " SET LOGGED;"}
 		case db.publication.viaRoot && top != nil && top != r && !top.captured:
-			k.warn("a captured partition's changes are published under its root, which is not captured: include the root",
-				"table", r.String(), "root", top.String())
+			f.Problem, f.Cure = "a captured partition's changes are published under its root, which is not captured", "include the root, "+top.String()
 		case !db.publication.viaRoot && len(r.partitions) > 0 && !slices.ContainsFunc(r.leaves(), isCaptured):
-			k.warn("a captured table's changes are published under the names of its partitions, which are not captured: include them, or publish via the root",
-				"table", r.String(), "sql", "ALTER PUBLICATION "+db.name+" SET (publish_via_partition_root = true);")
+			f.Problem = "a captured table's changes are published under the names of its partitions, which are not captured"
+			f.Cure, f.SQL = "include them, or publish via the root", viaRoot
+			if db.publication.oid == 0 {
+				f.Cure, f.SQL = "include them, or set publish.via.partition.root=true", nil
+			}
+		default:
+			continue
 		}
+		k.warn(f)
 	}
 }
 
@@ -56,8 +69,11 @@ func (k *Keeper) reviewOperations(db *database) {
 		}
 	}
 	if len(lacking) > 0 {
-		k.warn("the publication leaves out operations, so copies of its tables will drift", "operations", strings.Join(lacking, ","),
-			"sql", "ALTER PUBLICATION "+db.name+" SET (publish = 'insert, update, delete, truncate');")
+		k.warn(finding.Finding{
+			Check: finding.Publication, Property: "publication.name",
+			Problem: "the publication leaves out operations (" + strings.Join(lacking, ", ") + "), so copies of its tables will drift",
+			SQL:     []string{"ALTER PUBLICATION " + db.name + " SET (publish = 'insert, update, delete, truncate');"},
+		})
 	}
 }
 
@@ -73,29 +89,26 @@ func (db *database) grants(r *relation) []string {
 	return needed
 }
 
-// checkGrants fails if a table that the first snapshot reads is closed to our role.
-func (k *Keeper) checkGrants(db *database) error {
-	var needed []string
+// closedTables finds the tables that the first snapshot reads and our role may not.
+func (k *Keeper) closedTables(db *database) (finding.List, error) {
+	var found finding.List
 	for _, r := range db.relations {
-		expected := db.published(r) || db.wanted(r) && !r.unlogged && (db.publication.oid == 0 || k.readOnly(db) == "")
-		if !r.captured || !expected {
+		if !r.captured || len(db.grants(r)) == 0 {
 			continue
 		}
 		read, err := k.snapshotted(r)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		for _, grant := range db.grants(r) {
-			if read && !slices.Contains(needed, grant) {
-				needed = append(needed, grant)
-			}
+		expected := db.published(r) || db.wanted(r) && !r.unlogged && (db.publication.oid == 0 || k.readOnly(db) == "")
+		if read && expected {
+			found.Add(finding.Finding{
+				Check: finding.Grants, Property: "database.user", Table: r.String(), SQL: db.grants(r),
+				Problem: "role " + db.role + " may not read a captured table", Cure: "have an administrator run, in database " + quote(k.cfg.Database.Name),
+			})
 		}
 	}
-	if len(needed) > 0 {
-		return fmt.Errorf("role %s may not read every captured table. Have an administrator run, in database %s:\n  %s",
-			db.role, quote(k.cfg.Database.Name), strings.Join(needed, "\n  "))
-	}
-	return nil
+	return found, nil
 }
 
 // reviewSignalTable warns of a signal table that cannot do its job. Whether it is published is seen to as for any table.
@@ -105,10 +118,12 @@ func (k *Keeper) reviewSignalTable(ctx context.Context, conn *pgx.Conn, db *data
 		return nil
 	}
 	name := Table{Schema: signals.Schema, Name: signals.Table}
+	warn := func(problem, cure string, sql ...string) {
+		k.warn(finding.Finding{Check: finding.Signals, Property: "signal.data.collection", Table: name.String(), Problem: problem, Cure: cure, SQL: sql})
+	}
 	at := slices.IndexFunc(db.relations, k.isSignalTable)
 	if at < 0 {
-		k.warn("the signal table does not exist", "table", name.String(),
-			"sql", "CREATE TABLE "+pgx.Identifier{name.Schema, name.Name}.Sanitize()+" (id varchar(64) PRIMARY KEY, type varchar(32) NOT NULL, data text);")
+		warn("the signal table does not exist", "", k.signalTableSQL(db)...)
 		return nil
 	}
 	r := db.relations[at]
@@ -123,27 +138,38 @@ func (k *Keeper) reviewSignalTable(ctx context.Context, conn *pgx.Conn, db *data
 		return fmt.Errorf("look at signal table %s: %w", r, err)
 	}
 	if !shaped {
-		k.warn("the signal table must have exactly three string columns: id, type and data", "table", r.String())
+		warn("the signal table must have exactly three string columns", "make it "+config.SignalTableColumns)
 	}
 	if !db.published(r) {
-		k.warn("the signal table is not published, so signals in it are not seen", "table", r.String(),
-			"sql", "ALTER PUBLICATION "+db.name+" ADD TABLE "+r.sql()+";")
+		warn("the signal table is not published, so signals in it are not seen", "", "ALTER PUBLICATION "+db.name+" ADD TABLE "+r.sql()+";")
 	}
-	grant := "GRANT INSERT ON " + r.sql() + " TO " + db.role + ";"
-	if signals.DeleteWatermarks {
-		grant = "GRANT INSERT, SELECT, DELETE ON " + r.sql() + " TO " + db.role + ";"
-	}
+	var grants []string
 	if !r.usable {
-		grant = "GRANT USAGE ON SCHEMA " + r.schemaSQL + " TO " + db.role + "; " + grant
+		grants = append(grants, "GRANT USAGE ON SCHEMA "+r.schemaSQL+" TO "+db.role+";")
 	}
+	grants = append(grants, "GRANT "+signals.TablePrivileges()+" ON "+r.sql()+" TO "+db.role+";")
 	switch {
 	case signals.ReadOnly:
 	case db.standby:
-		k.warn("the signal table is not writable on a standby, so backfills will fail: set read.only=true", "table", r.String())
+		warn("the signal table is not writable on a standby, so backfills will fail", "set read.only=true")
 	case !r.usable || !inserts || signals.DeleteWatermarks && !deletes:
-		k.warn("the signal table is not writable, so backfills will fail: grant it, or set read.only=true", "table", r.String(), "sql", grant)
+		warn("the signal table is not writable, so backfills will fail", "set read.only=true, or have its owner run", grants...)
 	}
 	return nil
+}
+
+// signalTableSQL returns what an administrator runs to make a signal table that works.
+func (k *Keeper) signalTableSQL(db *database) []string {
+	signals := &k.cfg.Signals
+	name := pgx.Identifier{signals.Schema, signals.Table}.Sanitize()
+	statements := []string{"CREATE TABLE " + name + " " + config.SignalTableColumns + ";"}
+	if !db.superuser && !signals.ReadOnly {
+		statements = append(statements, "GRANT "+signals.TablePrivileges()+" ON "+name+" TO "+db.role+";")
+	}
+	if !db.publication.allTables && k.readOnly(db) != "" {
+		statements = append(statements, "ALTER PUBLICATION "+db.name+" ADD TABLE "+name+";")
+	}
+	return statements
 }
 
 func (k *Keeper) isSignalTable(r *relation) bool {
