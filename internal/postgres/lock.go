@@ -1,11 +1,22 @@
 package postgres
 
-import "hash/fnv"
+import (
+	"hash/fnv"
 
-// SlotLock is the key of the advisory lock that the leader among a slot's connectors holds.
-// Every release must derive the same one, or two of them could lead at once.
-func SlotLock(slot string) int64 {
+	"github.com/jackc/pgx/v5"
+)
+
+// LockKey is the key of one of walpost's advisory locks. Every release must derive the same one.
+func LockKey(name string) int64 {
 	hash := fnv.New64a()
-	_, _ = hash.Write([]byte("walpost slot " + slot)) // Writing to a hash cannot fail.
+	_, _ = hash.Write([]byte("walpost " + name)) // Writing to a hash cannot fail.
 	return int64(hash.Sum64() >> 1)
+}
+
+// SlotLock is the key of the lock that the leader among a slot's connectors holds.
+func SlotLock(slot string) int64 { return LockKey("slot " + slot) }
+
+// SinkLock is the key of the lock that a sink's batches hold shared, and whoever must keep them out holds alone.
+func SinkLock(bookkeeping, sink string) int64 {
+	return LockKey(pgx.Identifier{bookkeeping}.Sanitize() + " " + sink)
 }

@@ -1,0 +1,256 @@
+package verify
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+
+	"github.com/walpost/walpost/envelope"
+	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/internal/postgres"
+	"github.com/walpost/walpost/internal/progress"
+	"github.com/walpost/walpost/offsets"
+)
+
+// The columns that a sink adds to a target.
+const (
+	deletedColumn = "__deleted"
+	commitColumn  = "__version_commit"
+	changeColumn  = "__version_change"
+)
+
+// comparison is one table of one sink.
+type comparison struct {
+	*run
+	sink   *sinkWatch
+	table  *offsets.Table
+	topic  string
+	modes  config.SinkTable
+	result *Result
+
+	source, target side
+	// columns and key pair off with the attributes of both sides.
+	columns, key []PublishedColumn
+	// id is the target's row in the sink's books, and marksDeleted is set if it has the column for that.
+	id           int32
+	marksDeleted bool
+
+	// hashed is set if a range of keys holds the same rows on both sides, and equal rows can have equal hashes.
+	hashed bool
+	// findsMissing and findsExtra are unset where such rows are meant to be, or cannot be told.
+	findsMissing, findsExtra bool
+
+	meter    *progress.Meter
+	estimate int64
+	// suspects differed when they were last read.
+	suspects []*suspect
+	// caughtUp is at or above the version of all that the last catchUp waited for, and below that of all that follows.
+	caughtUp envelope.Version
+}
+
+func (c *comparison) compare(ctx context.Context) error {
+	if c.modes.Write != config.WriteUpsert {
+		return skip(fmt.Sprintf("under write.mode=%s the target is a history", c.modes.Write))
+	}
+	if err := c.pair(ctx); err != nil {
+		return err
+	}
+	c.meter = progress.Start(c.log, "verify", c.table.String(), 0, c.estimate)
+	defer c.meter.Close()
+	if err := c.scan(ctx); err != nil {
+		return err
+	}
+	return c.settle(ctx)
+}
+
+func (c *comparison) conclude(err error) {
+	r := c.result
+	switch reason, skipped := errors.AsType[skip](err); {
+	case skipped:
+		r.Outcome, r.Reason = Skipped, string(reason)
+	case postgres.Code(err) == "42501":
+		r.Outcome, r.Reason = Failed, err.Error()+"; verify needs SELECT on both tables, and BYPASSRLS where they have row security"
+	case err != nil:
+		r.Outcome, r.Reason = Failed, err.Error()
+	case r.Differing() == 0:
+		r.Outcome = Equal
+	case c.Repair:
+		r.Outcome = Repaired
+	default:
+		r.Outcome = Differs
+	}
+	if r.Missing > 0 && c.cfg.Snapshot.Mode == config.SnapshotNoData && !c.Repair {
+		r.note("under snapshot.mode=no_data the rows from before the first start are not published")
+	}
+	if skipped := c.cfg.Events.Skipped; r.Differing() > 0 && (skipped[envelope.OpCreate] || skipped[envelope.OpUpdate]) {
+		r.note("skipped.operations keeps inserts or updates from the target")
+	}
+}
+
+// pair finds the target, and matches its columns with the source's.
+func (c *comparison) pair(ctx context.Context) error {
+	if err := errors.Join(c.source.prepare(ctx), c.target.prepare(ctx)); err != nil {
+		return err
+	}
+	published, err := c.view.Describe(ctx, c.source.conn, c.table.OID)
+	if err != nil {
+		return err
+	}
+	source, err := c.source.describe(ctx, quote(c.table.Schema)+"."+quote(c.table.Name))
+	if err != nil {
+		return err
+	} else if source == nil || published.Schema != c.table.Schema || published.Name != c.table.Name {
+		return errors.New("the source has renamed it, or this is not the server that the connector reads")
+	}
+	if c.result.Key = c.modes.Key; len(c.modes.Key) == 0 {
+		if c.result.Key = published.Key; !published.KeyUnique {
+			return skip(fmt.Sprintf("it has no key that is known to be unique; tables.%s.key names one", c.table))
+		}
+	}
+	booked, target, err := c.findTarget(ctx)
+	if err != nil {
+		return err
+	}
+	c.id, c.estimate, c.result.Target = booked.ID, source.Rows, target.Name
+	if err := c.pairColumns(published, source, target, booked); err != nil {
+		return err
+	}
+
+	c.source.from, c.source.counts, c.source.marks = source.Name, c.source.hasKey(), []string{"t.xmin"}
+	if !source.Partitioned {
+		c.source.from = "ONLY " + source.Name // Tables that inherit from it are published under their own names.
+	}
+	if published.RowFilter != "" {
+		c.source.counts += " AND (" + published.RowFilter + ")"
+	}
+	seed := rand.Int64()
+	if c.source.seed, c.target.seed = seed, seed; !source.Whole {
+		c.source.marks = []string{c.source.hash(c.source.rowText())}
+	}
+	live := "true"
+	if c.marksDeleted = target.attribute(deletedColumn) != nil; c.marksDeleted {
+		live = "t." + deletedColumn + " IS NOT TRUE"
+	}
+	c.target.from, c.target.counts = target.Name, c.target.hasKey()+" AND "+live
+	c.target.marks = []string{"t.xmin", live, "t." + commitColumn, "t." + changeColumn}
+	c.chooseChecks()
+	return errors.Join(c.source.prepare(ctx), c.target.prepare(ctx))
+}
+
+// hasKey leaves out rows with a NULL in their key, which no comparison finds and no sink writes.
+func (s *side) hasKey() string {
+	return "num_nulls(" + list(s.key, named) + ") = 0"
+}
+
+// findTarget waits for a sink that has yet to make the table.
+func (c *comparison) findTarget(ctx context.Context) (*bookedTable, *relation, error) {
+	var booked *bookedTable
+	err := c.await(ctx, "sink "+c.sink.cfg.Name, func() (done bool, progress string, err error) {
+		booked, err = c.sink.booked(ctx, c.target.conn, c.table, c.topic)
+		return booked != nil, "", err
+	})
+	if errors.Is(err, errStalled) {
+		return nil, nil, fmt.Errorf("sink %s has not made its target yet; is it running? Its log says if it has stopped at this table", c.sink.cfg.Name)
+	} else if err != nil {
+		return nil, nil, err
+	}
+	target, err := c.target.describe(ctx, booked.Target)
+	switch {
+	case err != nil:
+		return nil, nil, err
+	case target == nil:
+		return nil, nil, fmt.Errorf("its target %s has been dropped or renamed; when it starts, the sink gives the SQL to fill it again", booked.Target)
+	case target.attribute(commitColumn) == nil || target.attribute(changeColumn) == nil:
+		return nil, nil, fmt.Errorf("its target %s lacks the sink's own columns; the sink's log has the SQL to add them", target.Name)
+	}
+	return booked, target, nil
+}
+
+func (c *comparison) pairColumns(published *Published, source, target *relation, booked *bookedTable) error {
+	nameOf := func(column PublishedColumn) string {
+		if c.sink.cfg.FoldNames {
+			return strings.ToLower(column.Name)
+		}
+		return column.Name
+	}
+	var absent []string
+	c.key = make([]PublishedColumn, len(c.result.Key))
+	c.source.key, c.target.key = make([]*attribute, len(c.key)), make([]*attribute, len(c.key))
+	for _, column := range published.Columns {
+		at, home := source.attribute(column.Name), target.attribute(nameOf(column))
+		if home == nil { // The sink follows a column that was renamed on the target.
+			home = target.find(func(a *attribute) bool {
+				return a.Number == booked.Columns[nameOf(column)].Number && !strings.HasPrefix(a.Name, "__") &&
+					!slices.ContainsFunc(published.Columns, func(other PublishedColumn) bool { return nameOf(other) == a.Name })
+			})
+		}
+		if at == nil || home == nil {
+			absent = append(absent, column.Name)
+			continue
+		}
+		if i := slices.Index(c.result.Key, column.Name); i >= 0 {
+			c.key[i], c.source.key[i], c.target.key[i] = column, at, home
+		} else if home.Generated {
+			continue
+		}
+		c.columns, c.source.columns, c.target.columns = append(c.columns, column), append(c.source.columns, at), append(c.target.columns, home)
+	}
+	if i := slices.Index(c.target.key, nil); i >= 0 {
+		return fmt.Errorf("its key column %s is not published, or is not in %s", c.result.Key[i], target.Name)
+	}
+	if len(absent) > 0 {
+		c.result.note("columns that the target lacks are not compared: %s", strings.Join(absent, ", "))
+	}
+	return nil
+}
+
+// chooseChecks leaves out the checks that would raise false alarms.
+func (c *comparison) chooseChecks() {
+	c.findsMissing, c.findsExtra = true, true
+	c.hashed = !slices.ContainsFunc(c.columns, func(column PublishedColumn) bool { return column.Masked })
+	for i, column := range c.key {
+		from, to := c.source.key[i], c.target.key[i]
+		if c.findsExtra && !c.survives(column, from, to) {
+			c.findsExtra, c.hashed = false, false
+			c.result.note("extra rows are not looked for, since the key column %s may not reach the target exactly", column.Name)
+		}
+		c.hashed = c.hashed && from.Order == to.Order
+	}
+	if c.modes.Delete == config.DeleteIgnore || c.cfg.Events.Skipped[envelope.OpDelete] {
+		c.findsExtra = false
+		c.result.note("extra rows are not looked for, since deletes do not reach the target")
+	}
+	snapshotted, _ := c.cfg.Snapshot.Includes(c.table.Schema, c.table.Name) // The connector has applied the same patterns.
+	if _, own := c.cfg.Snapshot.Overrides[c.table.String()]; own || !snapshotted {
+		c.findsMissing = false
+		c.result.note("missing rows are not looked for, since the snapshot is set to leave rows out")
+	}
+}
+
+// survives reports whether each value of a key column is, on the target, equal to what it is at the source.
+// Only then does a key of the target's that the source lacks mean that the row is gone.
+func (c *comparison) survives(column PublishedColumn, from, to *attribute) bool {
+	is := func(prefixes ...string) bool {
+		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(from.Base, prefix) })
+	}
+	modes := &c.cfg.Values
+	truncated := slices.ContainsFunc(modes.Truncations, func(rule config.LengthRule) bool {
+		matches, err := rule.Columns(c.table.String() + "." + column.Name)
+		return matches || err != nil
+	})
+	switch {
+	case column.Masked, truncated, is("time with", "interval", "bit varying") && !is("time without"):
+		return false
+	case is("time"):
+		return modes.Time != config.TimeConnect && from.Type == to.Type
+	case is("numeric", "money"):
+		return modes.Decimal != config.DecimalDouble && (from.Type == to.Type || to.Type == "numeric")
+	case is("real", "double precision"):
+		return from.Type == to.Type
+	default:
+		return true
+	}
+}
