@@ -42,7 +42,8 @@ type Decoder struct {
 // topicMemory is what the next record of a topic will most likely share with the last.
 type topicMemory struct {
 	tables           []*Table // in order of Since
-	origin           Origin
+	origin           Origin   // but for its XID and time
+	form             sourceForm
 	key, value       schemaMemory
 	keyRows, rowRows rowMemory
 }

@@ -2,17 +2,84 @@ package envelope
 
 import (
 	"bytes"
+	"cmp"
 	"strings"
 	"time"
 )
 
+// sourceMember is a member of the source block that differs from one event to the next.
+type sourceMember uint8
+
+const (
+	memberMillis sourceMember = iota
+	memberMicros
+	memberNanos
+	memberXID
+	memberLSN
+	memberSequence
+)
+
+var varyingMembers = map[string]sourceMember{
+	"ts_ms": memberMillis, "ts_us": memberMicros, "ts_ns": memberNanos, "txId": memberXID, "lsn": memberLSN, "sequence": memberSequence,
+}
+
+// sourceValues is what those members say.
+type sourceValues struct {
+	millis, micros, xid int64
+	lsn                 []byte
+	version             Version
+}
+
+// sourceForm is a topic's last source block, with the values that vary cut out. The next block nearly always
+// fits it, and is then read by comparing a few long texts instead of parsing every member.
+type sourceForm struct {
+	text  []byte
+	holes []sourceHole
+}
+
+type sourceHole struct {
+	at     int
+	member sourceMember
+}
+
 // source reads the source block of an envelope.
 func (d *Decoder) source(s *scanner, m *topicMemory, e *Event) {
-	var millis, micros int64
-	var lsn []byte
-	o := &e.Origin
+	var v sourceValues
+	if before := *s; !m.form.scan(s, &v) {
+		*s, v = before, sourceValues{}
+		d.learnSource(s, m, &v)
+	}
+	e.Origin, e.Version = m.origin, v.version
+	e.Origin.XID = uint64(v.xid)
+	if e.Version.Change == 0 {
+		if n, err := parseInteger(v.lsn); err == nil && n > 0 {
+			e.Version.Change = uint64(n)
+		}
+	}
+	if micros := cmp.Or(v.micros, v.millis*1000); micros != 0 {
+		e.Origin.Time = time.UnixMicro(micros).UTC()
+	}
+}
+
+// scan reads a block that fits the form, and reports whether this is one.
+func (f *sourceForm) scan(s *scanner, v *sourceValues) bool {
+	from := 0
+	for _, hole := range f.holes {
+		if !s.takeBytes(f.text[from:hole.at]) {
+			return false
+		}
+		v.read(s, hole.member)
+		from = hole.at
+	}
+	return len(f.text) > 0 && s.takeBytes(f.text[from:])
+}
+
+// learnSource reads any block, and remembers its form and what is constant in it.
+func (d *Decoder) learnSource(s *scanner, m *topicMemory, v *sourceValues) {
+	var o Origin
+	f, from := sourceForm{m.form.text[:0], m.form.holes[:0]}, s.at
 	for more := s.open('{', '}'); more; more = s.next('}') {
-		switch string(s.name()) {
+		switch name := s.name(); string(name) {
 		case "name":
 			o.Connector = d.text(s, m.origin.Connector)
 		case "db":
@@ -21,37 +88,48 @@ func (d *Decoder) source(s *scanner, m *topicMemory, e *Event) {
 			o.Schema = d.text(s, m.origin.Schema)
 		case "table":
 			o.Table = d.text(s, m.origin.Table)
-		case "ts_ms":
-			millis = s.integer()
-		case "ts_us":
-			micros = s.integer()
-		case "txId":
-			o.XID = uint64(s.integer())
-		case "lsn":
-			lsn = s.value()
 		case "snapshot":
 			o.Incremental = string(s.value()) == `"incremental"`
-		case "sequence":
-			e.Version = d.sequence(s)
 		default:
-			s.value()
+			if member, varies := varyingMembers[string(name)]; varies {
+				f.text = append(f.text, s.json[from:s.at]...)
+				f.holes = append(f.holes, sourceHole{len(f.text), member})
+				v.read(s, member)
+				from = s.at
+			} else {
+				s.value()
+			}
 		}
 	}
-	if e.Version.Change == 0 {
-		if n, err := parseInteger(lsn); err == nil && n > 0 {
-			e.Version.Change = uint64(n)
-		}
+	if s.err != nil || len(f.text)+s.at-from > maxSourceForm {
+		f = sourceForm{}
+	} else {
+		f.text = append(f.text, s.json[from:s.at]...)
 	}
-	if micros == 0 {
-		micros = millis * 1000
-	}
-	if micros != 0 {
-		o.Time = time.UnixMicro(micros).UTC()
-	}
-	m.origin = *o
+	m.origin, m.form = o, f
 }
 
-func (d *Decoder) sequence(s *scanner) (v Version) {
+// maxSourceForm is ten times a real block.
+const maxSourceForm = 4096
+
+func (v *sourceValues) read(s *scanner, member sourceMember) {
+	switch member {
+	case memberMillis:
+		v.millis = s.integer()
+	case memberMicros:
+		v.micros = s.integer()
+	case memberNanos:
+		s.skip(0)
+	case memberXID:
+		v.xid = s.integer()
+	case memberLSN:
+		v.lsn = s.value()
+	case memberSequence:
+		v.version = sequence(s)
+	}
+}
+
+func sequence(s *scanner) (v Version) {
 	if s.null() {
 		return v
 	}
@@ -69,14 +147,6 @@ func (d *Decoder) sequence(s *scanner) (v Version) {
 		s.fail("a sequence of two numbers")
 	}
 	return v
-}
-
-// digits reads as many digits as cannot overflow.
-func (s *scanner) digits() (n uint64) {
-	for end := min(len(s.json), s.at+19); s.at < end && isDigit(s.json[s.at]); s.at++ {
-		n = n*10 + uint64(s.json[s.at]-'0')
-	}
-	return n
 }
 
 // text reads a string that seldom differs from the last of its kind, and so allocates only for a new one.

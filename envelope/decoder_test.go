@@ -164,6 +164,9 @@ func FuzzDecode(f *testing.F) {
 			answer := "error"
 			if e, err := decodeRecord(d, key, value); err == nil {
 				answer = fmt.Sprint(e.Op, e.Version, e.Key, e.Before, e.After, e.Changed())
+				if !e.Tombstone { // which takes its table from the record before
+					answer += fmt.Sprint(e.Origin)
+				}
 			}
 			answers = append(answers, answer)
 		}

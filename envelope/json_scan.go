@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"unicode/utf16"
@@ -54,6 +55,14 @@ func (s *scanner) expect(c byte) {
 // takeText steps over text if that comes next.
 func (s *scanner) takeText(text string) bool {
 	if rest := s.json[s.at:]; len(rest) >= len(text) && string(rest[:len(text)]) == text {
+		s.at += len(text)
+		return true
+	}
+	return false
+}
+
+func (s *scanner) takeBytes(text []byte) bool {
+	if bytes.HasPrefix(s.json[s.at:], text) {
 		s.at += len(text)
 		return true
 	}
@@ -121,11 +130,11 @@ func (s *scanner) skip(depth int) {
 	case c == '"':
 		s.content()
 	case c == '-' || isDigit(c):
-		for s.at++; s.at < len(s.json); s.at++ {
-			if c := s.json[s.at]; !isDigit(c) && c != '.' && c != 'E' && c != 'e' && c != '-' && c != '+' {
-				break
-			}
+		json, at := s.json, s.at+1
+		for at < len(json) && inNumber[json[at]] {
+			at++
 		}
+		s.at = at
 	case depth > maxJSONNesting:
 		s.fail(fmt.Sprintf("at most %d levels of nesting", maxJSONNesting))
 	case c == '{':
@@ -144,12 +153,28 @@ func (s *scanner) skip(depth int) {
 
 // integer reads a whole number, or a null as zero.
 func (s *scanner) integer() int64 {
-	if s.null() {
+	start := s.at
+	if n := s.digits(); s.at > start && n <= math.MaxInt64 && s.at < len(s.json) && !inNumber[s.json[s.at]] {
+		return int64(n)
+	}
+	if s.at = start; s.null() {
 		return 0
 	}
 	n, err := parseInteger(s.value())
 	if err != nil {
 		s.fail("a whole number")
+	}
+	return n
+}
+
+// digits reads as many digits as cannot overflow.
+func (s *scanner) digits() (n uint64) {
+	for _, c := range s.json[s.at:min(len(s.json), s.at+19)] {
+		if !isDigit(c) {
+			break
+		}
+		n = n*10 + uint64(c-'0')
+		s.at++
 	}
 	return n
 }
@@ -163,6 +188,13 @@ func (s *scanner) end() error {
 }
 
 func isDigit(c byte) bool { return c-'0' <= 9 }
+
+var inNumber = func() (is [256]bool) {
+	for _, c := range "0123456789.Ee-+" {
+		is[c] = true
+	}
+	return is
+}()
 
 func isNull(json []byte) bool { return string(json) == "null" }
 
