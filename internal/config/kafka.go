@@ -88,6 +88,7 @@ func (s *settings) readKafka(brokers []string) Kafka {
 	if strings.HasPrefix(protocol, "SASL") && !s.offline {
 		k.SASL = s.sasl()
 	}
+	s.fenceKafka(k)
 	return k
 }
 

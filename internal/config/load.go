@@ -65,6 +65,8 @@ type loader struct {
 	file   string
 	worker []*entry
 	files  map[string][]*entry
+	// fence is nil unless the connector was posted to a worker.
+	fence *fence
 }
 
 func (l *loader) readWorker(path string) []*entry {
@@ -81,7 +83,7 @@ func (l *loader) readWorker(path string) []*entry {
 		return nil
 	}
 	if d.isPipeline || len(d.parts) != 1 {
-		l.fail(Place{File: path}, "", "--worker-config takes the properties of a Kafka Connect worker")
+		l.fail(Place{File: path}, "", "this must be the properties of a Kafka Connect worker, such as connect-distributed.properties")
 		return nil
 	}
 	return d.parts[0].entries
@@ -223,7 +225,7 @@ var homonyms = []string{"heartbeat.interval.ms", "group.id"}
 
 func (l *loader) settings(p *part) *settings {
 	c := &connector{
-		report: l.report, table: p.table(), at: p.at, isPipeline: l.isPipeline,
+		report: l.report, table: p.table(), at: p.at, isPipeline: l.isPipeline, fence: l.fence,
 		entries: map[string][]*entry{}, failed: map[*entry]bool{},
 		providers: &providers{classes: map[string]string{}, files: l.files},
 	}
@@ -233,6 +235,10 @@ func (l *loader) settings(p *part) *settings {
 		}
 	}
 	s := &settings{c, []string{""}}
+	if l.fence != nil {
+		c.providers.classes = l.fence.classes
+		return s
+	}
 	s.lookup("config.providers") // Every alias with a class counts.
 	for _, alias := range s.captures("config.providers.<alias>.class") {
 		c.providers.classes[alias] = s.text("config.providers." + alias + ".class")

@@ -2,16 +2,34 @@
 // and gives the rest of walpost typed settings.
 package config
 
-import "log/slog"
+import (
+	"log/slog"
+	"strings"
+)
 
 // Pipeline is all that one file describes.
 type Pipeline struct {
 	// Source is nil if the file has only sinks.
 	Source *Source
 	Sinks  []*Sink
-	// Ignored holds the keys that have no effect, and Warnings what else the user should hear of.
+	Remarks
+}
+
+// Remarks is what the user should hear of a configuration that has no mistakes.
+type Remarks struct {
+	// Ignored holds the keys that have no effect.
 	Ignored  []string
 	Warnings []Finding
+}
+
+// Log writes the remarks out.
+func (r Remarks) Log(log *slog.Logger) {
+	if len(r.Ignored) > 0 {
+		log.Info("ignoring properties that have no effect here", "properties", strings.Join(r.Ignored, ","))
+	}
+	for _, warning := range r.Warnings {
+		log.Warn(warning.String())
+	}
 }
 
 // Secret is a value that prints as asterisks. Convert it to a string to use it.

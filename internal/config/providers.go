@@ -29,7 +29,7 @@ type providers struct {
 }
 
 // expand makes one pass, so that a secret may itself hold what looks like a placeholder.
-func (p *providers) expand(value string) (string, error) {
+func (p *providers) expand(value string, f *fence) (string, error) {
 	var first error
 	size := len(value)
 	expanded := placeholder.ReplaceAllStringFunc(value, func(match string) string {
@@ -37,7 +37,7 @@ func (p *providers) expand(value string) (string, error) {
 			return ""
 		}
 		parts := placeholder.FindStringSubmatch(match)
-		text, err := p.resolve(parts[1], parts[2])
+		text, err := p.resolve(parts[1], parts[2], f)
 		if size += len(text); size > maxFileSize {
 			err = fmt.Errorf("its placeholders make it longer than the limit of %d MiB", maxFileSize>>20)
 		}
@@ -47,7 +47,7 @@ func (p *providers) expand(value string) (string, error) {
 	return expanded, first
 }
 
-func (p *providers) resolve(alias, reference string) (string, error) {
+func (p *providers) resolve(alias, reference string, f *fence) (string, error) {
 	kind := alias
 	if class, declared := p.classes[alias]; declared {
 		kind = providerClasses[simpleName(class)]
@@ -56,6 +56,9 @@ func (p *providers) resolve(alias, reference string) (string, error) {
 	case "env":
 		if strings.Contains(reference, ":-") {
 			return "", errors.New("${env:NAME} takes no default value")
+		}
+		if err := f.admitVariable(reference); err != nil {
+			return "", err
 		}
 		value, ok := os.LookupEnv(reference)
 		if !ok {
@@ -67,10 +70,13 @@ func (p *providers) resolve(alias, reference string) (string, error) {
 		if path == "" || key == "" {
 			return "", fmt.Errorf("this placeholder has the form ${%s:PATH:KEY}", alias)
 		}
-		if kind == "file" {
-			return p.fromFile(path, key)
+		if kind == "directory" {
+			return fromDirectory(path, key, f)
 		}
-		return fromDirectory(path, key)
+		if err := f.admitPath(path); err != nil {
+			return "", err
+		}
+		return p.fromFile(path, key)
 	}
 	// The alias is left out: this may be a password that only looks like a placeholder.
 	return "", errors.New("its placeholder needs a config provider that walpost lacks; " +
@@ -103,11 +109,14 @@ func (p *providers) fromFile(path, key string) (string, error) {
 }
 
 // fromDirectory drops the final line break that editors and echo add.
-func fromDirectory(directory, name string) (string, error) {
+func fromDirectory(directory, name string, f *fence) (string, error) {
 	if filepath.Base(name) != name {
 		return "", fmt.Errorf("%s is not the name of a file directly in %s", name, directory)
 	}
 	path := filepath.Join(directory, name)
+	if err := f.admitPath(path); err != nil {
+		return "", err
+	}
 	text, err := readText(path)
 	if err != nil {
 		return "", fmt.Errorf("cannot read %s: %w", path, err)

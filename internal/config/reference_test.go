@@ -28,7 +28,7 @@ A name that is not on this page is refused. Text in angle brackets stands for an
 
 func allSections() []section {
 	return slices.Concat(connectProperties, sourceProperties, jsonProperties, registryProperties,
-		sinkProperties, targetProperties, clientProperties, tlsProperties, workerProperties)
+		sinkProperties, targetProperties, clientProperties, tlsProperties, restProperties, workerProperties)
 }
 
 func reference() string {

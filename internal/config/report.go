@@ -9,6 +9,7 @@ import (
 )
 
 // Place is where something was written: a file and line, or a flag. Line is zero if there is none.
+// What was posted to a worker has neither.
 type Place struct {
 	File string
 	Line int
@@ -29,10 +30,8 @@ type Finding struct {
 }
 
 func (f Finding) String() string {
-	if f.Key == "" {
-		return f.Place.String() + ": " + f.Message
-	}
-	return f.Place.String() + ": " + f.Key + ": " + f.Message
+	parts := []string{f.Place.String(), f.Key, f.Message}
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ": ")
 }
 
 // Error is every mistake in a configuration, in the order of its files.

@@ -172,7 +172,7 @@ func (s *settings) endpointTLS(module jaas) *tls.Config {
 	inner.entries = map[string][]*entry{}
 	for name, value := range options {
 		from := s.lookup(jaasProperty)
-		inner.entries["ssl."+name] = []*entry{{key: "ssl." + name, value: value, at: from.at, literal: true}}
+		inner.entries["ssl."+name] = []*entry{{key: "ssl." + name, value: value, at: from.at, layer: from.layer, literal: true}}
 	}
 	return (&settings{&inner, []string{""}}).tls()
 }

@@ -23,6 +23,8 @@ type connector struct {
 	report    *report
 	table     *table
 	providers *providers
+	// fence is nil unless the connector was posted to a worker.
+	fence *fence
 	// at is the place for mistakes that have no line of their own.
 	at      Place
 	entries map[string][]*entry
@@ -81,7 +83,7 @@ func (s *settings) resolve(e *entry) (string, error) {
 	if e.literal {
 		return e.value, nil
 	}
-	return s.providers.expand(e.value)
+	return s.providers.expand(e.value, s.fenceFor(e))
 }
 
 // hasAny reports whether any key, read or not, starts with one of the view's prefixes and then with prefix.

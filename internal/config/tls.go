@@ -114,7 +114,7 @@ func (s *settings) material(inline, file string) *material {
 		s.fail(inline, "cannot be set together with %s; keep one of them", s.lookup(file).key)
 	case text != "":
 		return &material{property: inline, text: text}
-	case path != "":
+	case path != "" && s.mayRead(file, path):
 		return &material{property: file, path: path}
 	}
 	return nil

@@ -1,0 +1,97 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"unicode"
+
+	"github.com/walpost/walpost/internal/config"
+)
+
+// accept returns a posted configuration as it is to be stored, or refuses it with all its mistakes.
+// Old is nil for a new connector, which is then to have the state initial.
+func (w *worker) accept(ctx context.Context, name string, posted map[string]string, old *wish, initial state) (map[string]string, error) {
+	if given, ok := posted["name"]; ok && strings.TrimSpace(given) != name {
+		return nil, refusef(http.StatusBadRequest, "Connector name configuration (%s) doesn't match connector name in the URL (%s)", given, name)
+	}
+	posted["name"] = name
+	if _, err := pluginOf(posted); err != nil {
+		return nil, err
+	}
+	if old != nil {
+		initial = old.State
+	}
+	whole, mistakes := w.check(ctx, posted, old, initial == running)
+	if len(compactJSON(whole)) > maxBody {
+		return nil, errTooLarge
+	}
+	if mistakes == nil {
+		return whole, nil
+	}
+	var message strings.Builder
+	fmt.Fprintf(&message, "Connector configuration is invalid and contains the following %d error(s):\n", len(mistakes))
+	for _, mistake := range mistakes {
+		fmt.Fprintln(&message, mistake)
+	}
+	message.WriteString("You can also find the above list of errors at the endpoint `/connector-plugins/{connectorType}/config/validate`")
+	return nil, refusef(http.StatusBadRequest, "%s", &message)
+}
+
+func pluginOf(posted map[string]string) (config.Plugin, error) {
+	class := posted["connector.class"]
+	plugin, ok := config.FindPlugin(class)
+	switch {
+	case class == "":
+		return plugin, refusef(http.StatusBadRequest, "Connector config contains no connector type")
+	case !ok:
+		var classes []string
+		for _, plugin := range config.Plugins() {
+			classes = append(classes, plugin.Class)
+		}
+		return plugin, refusef(http.StatusBadRequest, "Failed to find any class that implements Connector and which name matches %s, "+
+			"available connectors are: %s", class, strings.Join(classes, ", "))
+	}
+	return plugin, nil
+}
+
+// check returns a posted configuration with the secrets that it keeps of old, which may be nil, and its mistakes.
+// Servers are asked only once it has no others.
+func (w *worker) check(ctx context.Context, posted map[string]string, old *wish, toRun bool) (map[string]string, []config.Finding) {
+	var stored map[string]string
+	if old != nil {
+		stored = old.Config
+	}
+	whole, err := config.Unmask(posted, stored)
+	if err != nil {
+		return nil, mistakesIn(err)
+	}
+	pipeline, err := w.cfg.Load(whole)
+	if mistakes := append(nameMistakes(posted["name"]), mistakesIn(err)...); mistakes != nil {
+		return nil, mistakes
+	}
+	return whole, w.preflight(ctx, pipeline, toRun)
+}
+
+func (w *worker) preflight(ctx context.Context, pipeline *config.Pipeline, toRun bool) []config.Finding {
+	return nil
+}
+
+func mistakesIn(err error) []config.Finding {
+	if all, ok := errors.AsType[*config.Error](err); ok {
+		return all.Mistakes
+	} else if err != nil {
+		return []config.Finding{{Message: err.Error()}}
+	}
+	return nil
+}
+
+func nameMistakes(name string) []config.Finding {
+	if len(name) > maxName || name == "." || name == ".." || name != strings.TrimSpace(name) || strings.ContainsFunc(name, unicode.IsControl) {
+		return []config.Finding{{Key: "name", Message: fmt.Sprintf(
+			"may have up to %d bytes, no control characters and no spaces at its ends, and cannot be . or ..", maxName)}}
+	}
+	return nil
+}
