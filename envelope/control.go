@@ -1,5 +1,7 @@
 package envelope
 
+import "time"
+
 // ControlTopic names the topic on which the connector with this topic.prefix, which is also every event's
 // source.name, tells its consumers what the envelopes cannot. It is compacted and has one partition.
 //
@@ -12,9 +14,20 @@ const ControlFormat = 1
 // Control is the value of a record on the control topic, in JSON. One of its pointers is set;
 // a reader skips a record in which it knows none.
 type Control struct {
-	Format int    `json:"format"`
-	Table  *Table `json:"table,omitempty"`
-	Floor  *Floor `json:"floor,omitempty"`
+	Format int     `json:"format"`
+	Table  *Table  `json:"table,omitempty"`
+	Floor  *Floor  `json:"floor,omitempty"`
+	Canary *Canary `json:"canary,omitempty"`
+}
+
+// Canary says that all of a connector's changes that were committed at the source before Time are in their topics.
+// They lie below the ends that the partitions have once the canary has been read.
+type Canary struct {
+	Connector string `json:"connector"`
+	// Time is by the connector's clock.
+	Time time.Time `json:"time"`
+	// Final says only that no more canaries follow: they were turned off, or the position was released or reset.
+	Final bool `json:"final,omitempty"`
 }
 
 // Table is the shape of a source table. An event has the shape with the greatest Since that is not above

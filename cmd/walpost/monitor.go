@@ -11,8 +11,8 @@ import (
 	"github.com/walpost/walpost/internal/monitor"
 )
 
-// leastPatience is above the second for which an idle sink waits for records.
-const leastPatience = 2 * time.Second
+// leastPatience is more than twice the second that an idle turn of a loop takes.
+const leastPatience = 3 * time.Second
 
 // monitoring is the flags of the commands that keep running.
 type monitoring struct {

@@ -112,6 +112,15 @@ func (t *Task) Enter(state State, detail string) {
 	}
 }
 
+// standingBy is asked again several times a second.
+var standingBy = Wait{Stage: StageSource, What: "asking whether the slot is free"}
+
+// StandBy says that a connector has just found the slot taken.
+func (t *Task) StandBy(detail string) {
+	t.Main.Begin(standingBy)
+	t.Enter(Standby, detail)
+}
+
 // Retry says that an attempt has ended with a fault that may pass. Its waits end with it, but their time counts on.
 func (t *Task) Retry(stage Stage, err error) {
 	since := t.clear(time.Now())
@@ -122,6 +131,16 @@ func (t *Task) Retry(stage Stage, err error) {
 	}
 	t.fault, t.figures.queued = &fault{stage, err, since}, 0
 	t.figures.retries[stage]++
+}
+
+// CountRetry counts a passing fault that has ended no attempt.
+func (t *Task) CountRetry(stage Stage) { t.update(func(f *figures) { f.retries[stage]++ }) }
+
+// Retrying reports whether there has been no progress since the last [Task.Retry].
+func (t *Task) Retrying() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.fault != nil
 }
 
 // Progress says that the task has delivered something, or has found that there is nothing to deliver.

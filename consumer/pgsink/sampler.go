@@ -1,0 +1,257 @@
+package pgsink
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/walpost/walpost/internal/kafka"
+	"github.com/walpost/walpost/internal/monitor"
+)
+
+var (
+	claimingPositions = monitor.Wait{Stage: monitor.StageTarget, What: "claiming the positions of its partitions"}
+	joining           = monitor.Wait{Stage: monitor.StageKafka, What: "the consumer group does not settle"}
+	fetching          = monitor.Wait{Stage: monitor.StageKafka, What: "records are waiting, and none comes"}
+	assembling        = monitor.Wait{Stage: monitor.StageKafka, What: "records are waiting for the rest of their transaction, or for its END"}
+)
+
+// sampler compares the sink's positions with the ends of its partitions. That gives the lag, lets canaries arrive,
+// and shows a sink that is idle although it has work. It has a client of its own, which outlasts the sessions.
+type sampler struct {
+	*watch
+	client *kgo.Client
+	// open has the first offset of each transaction that was open at the last sample.
+	open map[partition]int64
+	// hollow has, for some partitions, a range of offsets that is known to hold no record.
+	hollow map[partition][2]int64
+}
+
+// sample is the watch's state at one moment, and what the brokers said after it.
+type sample struct {
+	held     map[partition]int64
+	stopped  map[partition]bool
+	canaries map[string]time.Time
+	oldest   time.Time
+
+	inSession, claiming, moved bool
+
+	ends map[partition]int64
+	lag  map[string]int64
+	// wait is what keeps records from coming, if anything does.
+	wait monitor.Wait
+	// caughtUp is set if there is nothing to apply.
+	caughtUp bool
+}
+
+func (s *sampler) run(ctx context.Context) {
+	defer func() {
+		if s.client != nil {
+			s.client.Close()
+		}
+	}()
+	s.hollow = map[partition][2]int64{}
+	every := s.task.SampleEvery()
+	for pause := every; ; pause = min(2*pause, every) {
+		select {
+		case <-s.wake:
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return
+		}
+		sampling, cancel := context.WithTimeout(ctx, max(2*every, 10*time.Second))
+		if !s.sample(sampling) {
+			pause = min(pause, every/10) // The group is about to settle.
+		}
+		cancel()
+	}
+}
+
+// sample reports false if the sink's state is about to change.
+func (s *sampler) sample(ctx context.Context) (settled bool) {
+	now := s.look()
+	if !now.inSession && len(now.held) == 0 {
+		return true
+	}
+	var (
+		err    error
+		state  = monitor.Streaming
+		detail string
+	)
+	if s.client == nil {
+		s.client, err = kafka.Connect(ctx, s.cfg.Kafka, s.log)
+	}
+	switch {
+	case err != nil:
+	case len(now.held) > 0:
+		err = s.measure(ctx, now)
+	default:
+		state, detail, err = s.explainIdleness(ctx, now)
+	}
+	if err != nil {
+		now.wait = monitor.Wait{Stage: monitor.StageKafka, What: err.Error()}
+	} else if now.claiming {
+		now.wait, now.caughtUp = claimingPositions, false
+	}
+	if now.claiming {
+		state = ""
+	}
+	s.publish(now, state, detail, err == nil)
+	return err != nil || state != ""
+}
+
+func (s *sampler) look() *sample {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := &sample{stopped: s.stopped, canaries: maps.Clone(s.fresh.latest), claiming: s.claiming, moved: s.moved, inSession: s.source != nil}
+	if s.moved = false; now.inSession {
+		// A copy that keeps failing has no partitions at first, but the lag is still its own.
+		if assigned := s.source.Assigned(); len(assigned) > 0 || !s.task.Retrying() || len(s.held) == 0 {
+			s.held = make(map[partition]int64, len(assigned))
+			for _, position := range assigned {
+				s.held[partitionOf(position)] = s.source.session.positions.claimOn(partitionOf(position)).next
+			}
+		}
+		for _, o := range s.source.out {
+			now.oldest, now.moved = cmp.Or(now.oldest, o.written), now.moved || o.bytes > 0 // Kafka has done its part.
+		}
+	}
+	now.held = maps.Clone(s.held)
+	return now
+}
+
+// measure fills in the ends and the lag.
+func (s *sampler) measure(ctx context.Context, now *sample) error {
+	now.ends, now.lag = map[partition]int64{}, map[string]int64{}
+	for id := range now.held {
+		now.lag[id.topic] = 0
+	}
+	admin, topics := kadm.NewClient(s.client), slices.Collect(maps.Keys(now.lag))
+	// Each list is empty if it fails as a whole, and the look-ups below then fail.
+	stable, stableErr := admin.ListCommittedOffsets(ctx, topics...)
+	ends, err := admin.ListEndOffsets(ctx, topics...)
+	var starts kadm.ListedOffsets
+	if err = cmp.Or(err, stableErr); err == nil && slices.Contains(slices.Collect(maps.Values(now.held)), -1) {
+		starts, err = admin.ListStartOffsets(ctx, topics...)
+	}
+	if err != nil {
+		return fmt.Errorf("listing the ends of the topics: %w", err)
+	}
+
+	open, idle := map[partition]int64{}, !now.moved && now.inSession
+	now.caughtUp = true
+	for id, next := range now.held {
+		end, found := ends.Lookup(id.topic, id.number)
+		if !found || errors.Is(end.Err, kerr.UnknownTopicOrPartition) {
+			delete(now.lag, id.topic)
+			continue
+		} else if end.Err != nil {
+			return fmt.Errorf("topic %s, partition %d: %w", id.topic, id.number, end.Err)
+		}
+		if start, found := starts.Lookup(id.topic, id.number); found && next < 0 {
+			next = start.Offset
+		}
+		if s.hollow[id] == [2]int64{next, end.Offset} {
+			continue
+		}
+		if next < end.Offset && idle && !now.stopped[id] {
+			if hollow, _ := kafka.Hollow(ctx, s.client, id.topic, id.number, next, end.Offset); hollow { // In doubt it is lag.
+				s.hollow[id] = [2]int64{next, end.Offset}
+				continue
+			}
+			idle, now.wait = false, cmp.Or(now.wait, s.starving())
+		}
+		if next < end.Offset {
+			now.ends[id], now.caughtUp = end.Offset, false
+			now.lag[id.topic] += end.Offset - max(next, 0)
+		}
+		if first, found := stable.Lookup(id.topic, id.number); found && first.Err == nil && first.Offset < end.Offset && next >= first.Offset {
+			open[id] = first.Offset
+		}
+	}
+	s.noteOpen(now, open)
+	return nil
+}
+
+func (s *sampler) starving() monitor.Wait {
+	if s.cfg.TransactionTopic != "" {
+		return assembling
+	}
+	return fetching
+}
+
+// noteOpen finds a partition that an open transaction has held up since the last sample, even if the others flow.
+func (s *sampler) noteOpen(now *sample, open map[partition]int64) {
+	for id, first := range open {
+		if before, was := s.open[id]; was && before == first {
+			now.wait = monitor.Wait{Stage: monitor.StageKafka, What: fmt.Sprintf(
+				"a transaction is open in topic %s, partition %d; kafka-transactions.sh describe-producers shows whose it is", id.topic, id.number)}
+		}
+	}
+	s.open = open
+}
+
+// explainIdleness returns the state of a copy without partitions, which is empty while that is not clear.
+func (s *sampler) explainIdleness(ctx context.Context, now *sample) (_ monitor.State, detail string, _ error) {
+	admin := kadm.NewClient(s.client)
+	groups, err := admin.DescribeGroups(ctx, s.cfg.Group)
+	group := groups[s.cfg.Group]
+	if err = cmp.Or(err, group.Err); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+		return "", "", fmt.Errorf("describing group %s: %w", s.cfg.Group, err)
+	}
+	if group.State == "Stable" && len(group.Members) > 1 && len(group.AssignedPartitions()) > 0 {
+		now.caughtUp = true
+		return monitor.Standby, "other copies have all the partitions", nil
+	}
+	topics, err := admin.ListTopics(ctx)
+	if err != nil {
+		return "", "", fmt.Errorf("listing the topics: %w", err)
+	}
+	for topic := range topics {
+		if reads, _ := s.cfg.Reads(topic); reads && topic != s.cfg.DeadLetters && !strings.HasPrefix(topic, "__") { // The source reports that error.
+			now.wait = joining
+			return "", "", nil
+		}
+	}
+	now.caughtUp = true
+	return monitor.Streaming, "waiting for a topic to read", nil
+}
+
+// publish hands a sample to the monitor. If it is not whole, the last figures stand and the canaries wait.
+func (s *sampler) publish(now *sample, state monitor.State, detail string, whole bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if now.wait.Stage != "" && s.source != nil {
+		s.task.Input.Continue(now.wait)
+	} else {
+		s.task.Input.End()
+	}
+	if !whole {
+		return
+	}
+	if now.inSession && s.source != nil && state != "" {
+		if s.task.Enter(state, detail); now.caughtUp {
+			s.task.Progress()
+		}
+	}
+	for topic := range now.lag {
+		s.task.UseTopic(topic)
+	}
+	if len(now.held) == 0 {
+		s.fresh.forget()
+	} else {
+		s.fresh.await(now.canaries, now.ends, now.oldest)
+		s.fresh.pass(func(id partition, end int64) bool { return s.passed(id, end) || s.hollow[id][1] >= end })
+	}
+	s.task.SetLag(now.lag)
+	s.task.SetFreshness(maps.Clone(s.fresh.asOf))
+}
