@@ -76,6 +76,22 @@ func Access(ctx context.Context, client *kgo.Client, topics []string) (_ map[str
 	return found, len(response.Brokers), nil
 }
 
+// MayJoin reports false if the principal is known to lack Read on a consumer group. It does not join.
+func MayJoin(ctx context.Context, client *kgo.Client, group string) (bool, error) {
+	request := kmsg.NewPtrDescribeGroupsRequest()
+	request.Groups, request.IncludeAuthorizedOperations = []string{group}, true
+	response, err := request.RequestWith(ctx, client)
+	if errors.Is(err, kerr.GroupAuthorizationFailed) {
+		return false, nil
+	} else if err != nil {
+		return false, fmt.Errorf("describing group %s: %w", group, err)
+	}
+	return !slices.ContainsFunc(response.Groups, func(g kmsg.DescribeGroupsResponseGroup) bool {
+		allowed := kadm.DecodeACLOperations(g.AuthorizedOperations)
+		return g.ErrorCode == kerr.GroupAuthorizationFailed.Code || len(allowed) > 0 && !slices.Contains(allowed, kmsg.ACLOperationRead)
+	}), nil
+}
+
 // Resource is what an ACL is about.
 type Resource struct {
 	// Kind is topic, group or transactional-id.
