@@ -10,7 +10,6 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/internal/finding"
 	"github.com/walpost/walpost/internal/postgres"
@@ -18,10 +17,7 @@ import (
 
 // planned returns the publication that we would create.
 func planned(cfg *config.Source) definition {
-	// Only a publication of neither updates nor deletes accepts keyless tables, so only that is worth narrowing to.
-	// Truncates are always published: skipped or not, the sink must hear of them.
-	skipped := cfg.Events.Skipped
-	changes := !skipped[envelope.OpUpdate] || !skipped[envelope.OpDelete] || cfg.Signals.DeleteWatermarks
+	changes := cfg.PublishesChanges()
 	return definition{viaRoot: cfg.Publication.ViaRoot, inserts: true, updates: changes, deletes: changes, truncates: true}
 }
 
@@ -49,7 +45,7 @@ func (k *Keeper) create(ctx context.Context, conn *pgx.Conn, db *database) error
 		}
 	}
 
-	statement := "CREATE PUBLICATION " + db.name + scope + options(db.publication) + ";"
+	statement := "CREATE PUBLICATION " + db.name + scope + k.cfg.PublicationOptions() + ";"
 	absent := finding.Finding{
 		Check: finding.Publication, Property: "publication.name", Cure: "have an administrator run, on the primary", SQL: []string{statement},
 		Problem: fmt.Sprintf("publication %s does not exist in database %s, and ", db.name, quote(k.cfg.Database.Name)),
@@ -104,20 +100,6 @@ func (k *Keeper) createMarked(ctx context.Context, conn *pgx.Conn, db *database,
 // mayPublish reports whether the catalogs allow our role a publication of these tables, or of all.
 func (db *database) mayPublish(tables []*relation, all bool) bool {
 	return db.superuser || db.mayCreate && !all && !slices.ContainsFunc(tables, func(r *relation) bool { return !r.owned })
-}
-
-func options(p definition) string {
-	var set []string
-	if !p.updates {
-		set = append(set, "publish = 'insert, truncate'")
-	}
-	if p.viaRoot {
-		set = append(set, "publish_via_partition_root = true")
-	}
-	if len(set) == 0 {
-		return ""
-	}
-	return " WITH (" + strings.Join(set, ", ") + ")"
 }
 
 // readOnly says why we may not alter the publication, or returns "" if we may.

@@ -3,7 +3,6 @@ package publication
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	"github.com/jackc/pgx/v5"
 
@@ -118,12 +117,7 @@ func withIdentity(r relation, rule *config.IdentityRule) (relation, string) {
 	case config.IdentityNothing:
 		r.identity = identityNothing
 	case config.IdentityIndex:
-		// Debezium pastes the name into SQL, where it is folded unless it is quoted.
-		r.identity, r.identityIndex = identityIndex, strings.ToLower(rule.Index)
-		if name, quoted := strings.CutPrefix(rule.Index, `"`); quoted {
-			r.identityIndex = strings.ReplaceAll(strings.TrimSuffix(name, `"`), `""`, `"`)
-		}
-		return r, "USING INDEX " + quote(r.identityIndex)
+		r.identity, r.identityIndex = identityIndex, rule.IndexName()
 	}
-	return r, string(rule.Kind)
+	return r, rule.Clause()
 }
