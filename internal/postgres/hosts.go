@@ -123,7 +123,7 @@ func demandRole(wanted config.ServerType) pgconn.ValidateConnectFunc {
 		return nil
 	}
 	return func(_ context.Context, conn *pgconn.PgConn) error {
-		if standby := conn.ParameterStatus("in_hot_standby") == "on"; !fits(wanted, standby) {
+		if !fits(wanted, Standby(conn)) {
 			return errWrongRole
 		}
 		return nil

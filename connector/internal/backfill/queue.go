@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/walpost/walpost/connector/internal/catalog"
 	"github.com/walpost/walpost/envelope"
@@ -31,6 +32,25 @@ func (r *Runner) Add(table *offsets.Table, backfill offsets.Backfill) {
 	}
 	r.each(func(_ *offsets.Table, other *offsets.Backfill) { backfill.Turn = max(backfill.Turn, other.Turn+1) })
 	table.Backfills = append(table.Backfills, &backfill)
+}
+
+// Repair has the row that meets a condition read. The rows of one table share a backfill until that begins,
+// and if they are very many it reads the whole table.
+func (r *Runner) Repair(table *offsets.Table, condition string) {
+	const signal, maxFilter = "walpost-repair", 32 << 10
+	at := slices.IndexFunc(table.Backfills, func(b *offsets.Backfill) bool { return b.Signal == signal && b.Since == nil })
+	if at < 0 {
+		at = len(table.Backfills)
+		r.Add(table, offsets.Backfill{Reading: offsets.Reading{Signal: signal}, Filter: condition})
+	}
+	b := table.Backfills[at]
+	if b.Filter != "" && !strings.Contains(b.Filter, condition) {
+		b.Filter += " OR " + condition
+	}
+	if len(b.Filter) > maxFilter || !utf8.ValidString(b.Filter) { // It is stored as JSON.
+		b.Filter = ""
+	}
+	r.state.Touch(table)
 }
 
 // Drop ends a table's backfills.

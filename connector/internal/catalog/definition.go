@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/jackc/pglogrepl"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/internal/postgres"
 )
 
 // The values of pg_class.relreplident that give a table an identity.
@@ -99,7 +99,7 @@ func readDefinition(ctx context.Context, conn *pgx.Conn, oid uint32, cfg *config
 		return err
 	})
 	query := publicationQuery
-	if majorVersion(conn) < 15 {
+	if postgres.Version(conn.PgConn()) < 15 {
 		query = publicationQueryBefore15
 	}
 	batch.Queue(query, oid, cfg.Publication.Name).QueryRow(func(row pgx.Row) error {
@@ -119,12 +119,6 @@ func readDefinition(ctx context.Context, conn *pgx.Conn, oid uint32, cfg *config
 		return nil, ErrNoTable
 	}
 	return d, nil
-}
-
-func majorVersion(conn *pgx.Conn) int {
-	version := conn.PgConn().ParameterStatus("server_version")
-	major, _ := strconv.Atoi(strings.TrimSuffix(version, strings.TrimLeft(version, "0123456789")))
-	return major
 }
 
 // sent returns the attributes that pgoutput sends.

@@ -1,8 +1,12 @@
 package query
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/jackc/pgx/v5"
 
 	"github.com/walpost/walpost/connector/internal/catalog"
 	"github.com/walpost/walpost/connector/internal/tuple"
@@ -71,6 +75,21 @@ func (k *Key) Within(r offsets.Range) string {
 		conditions = append(conditions, k.compare("<=", func(i int) string { return postgres.Literal(string(r.Through[i])) }))
 	}
 	return strings.Join(conditions, " AND ")
+}
+
+// Matching returns the condition that finds a row of source by its row key, or "" if that table or key is gone.
+func Matching(ctx context.Context, conn *pgx.Conn, source *catalog.Table, row tuple.Row) (string, error) {
+	current, err := Describe(ctx, conn, source.OID)
+	if errors.Is(err, catalog.ErrNoTable) {
+		return "", nil
+	} else if err != nil {
+		return "", err
+	}
+	k, err := current.Key(source, source.RowKey)
+	if err != nil {
+		return "", nil //nolint:nilerr // With another key, the row is as good as gone.
+	}
+	return k.compare("=", func(i int) string { return postgres.Literal(string(row[k.Indexes[i]].Text)) }), nil
 }
 
 // Of returns a row's key.

@@ -6,7 +6,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -33,7 +35,12 @@ type Request struct {
 }
 
 // Reader sizes its batches by the values that it has seen. Its zero value is ready to use.
-type Reader struct{ batch int }
+type Reader struct {
+	// LockTimeout is how long a read waits for a table that is locked. Zero is no limit.
+	LockTimeout time.Duration
+
+	batch int
+}
 
 // Batch is how many requests the next [Reader.Read] should get, if there are that many.
 func (r *Reader) Batch() int { return max(r.batch, 4) }
@@ -66,7 +73,8 @@ func (r *Reader) read(ctx context.Context, conn *pgx.Conn, table *catalog.Table,
 
 	// The statements of a batch share one transaction.
 	var batch pgconn.Batch
-	batch.ExecParams("SELECT set_config('search_path', $1, true)", [][]byte{[]byte(key.Schemas())}, nil, nil, nil)
+	batch.ExecParams("SELECT set_config('search_path', $1, true), set_config('lock_timeout', $2, true)",
+		[][]byte{[]byte(key.Schemas()), strconv.AppendInt(nil, r.LockTimeout.Milliseconds(), 10)}, nil, nil, nil)
 	for i := range requests {
 		request := &requests[i]
 		var names []string

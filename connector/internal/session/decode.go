@@ -77,7 +77,7 @@ func (s *session) handle(ctx context.Context, messages []wal.Message) error {
 	case wal.Logical:
 		return s.logical(ctx, m)
 	case wal.Relation:
-		return s.describe(m)
+		return s.describe(ctx, m)
 	case wal.Origin:
 		name, lsn, err := m.Origin()
 		s.event.Origin, s.event.OriginLSN = name, uint64(lsn)
@@ -249,7 +249,7 @@ func (s *session) logical(ctx context.Context, m *wal.Message) error {
 
 // describe notes a Relation message. The server sends one before a table's first change, and again whenever
 // anything about the table may have changed.
-func (s *session) describe(m *wal.Message) error {
+func (s *session) describe(ctx context.Context, m *wal.Message) error {
 	message, err := m.Relation()
 	if err != nil {
 		return err
@@ -260,8 +260,10 @@ func (s *session) describe(m *wal.Message) error {
 		s.relations = map[uint32]*relation{}
 	}
 	s.relations[message.RelationID] = r
-	r.captured, err = s.cfg.Capture.Table(message.Namespace, message.RelationName)
-	return err
+	if r.captured, err = s.cfg.Capture.Table(message.Namespace, message.RelationName); err != nil {
+		return err
+	}
+	return s.noticeRenamed(ctx, message)
 }
 
 // relation returns a relation that the stream has described, with its table if it is captured.

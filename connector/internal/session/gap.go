@@ -1,10 +1,10 @@
 package session
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 
+	"github.com/walpost/walpost/connector/internal/fault"
 	"github.com/walpost/walpost/connector/internal/wal"
 	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/offsets"
@@ -20,6 +20,9 @@ type gap struct {
 // canResume reports whether the stream can go on from the stored position with nothing missed. If it cannot,
 // that is an error, unless the settings say what to do.
 func (s *session) canResume(ctx context.Context, system wal.System, slot *wal.Slot, inheritance *inheritance) (bool, error) {
+	if err := s.notYet(system, slot); err != nil {
+		return false, err
+	}
 	found, err := s.logGap(ctx, system)
 	if err != nil {
 		return false, err
@@ -41,6 +44,36 @@ func (s *session) canResume(ctx context.Context, system wal.System, slot *wal.Sl
 	return false, fmt.Errorf("cannot go on from the stored position %s without a gap: %s. %s", s.state.Position, found.cause, ways)
 }
 
+// notYet returns a passing fault if the server is of our cluster, and what it lacks is a matter of time.
+// Taking that for a gap would stop the connector in the middle of a failover, or have it read the tables for nothing.
+func (s *session) notYet(system wal.System, slot *wal.Slot) error {
+	o := &s.state.Offset
+	if o.Slot != s.cfg.Slot.Name || (o.SystemID != "" && o.SystemID != system.ID) {
+		return nil
+	}
+	standby := system.Standby && slot != nil && !slot.Invalid()
+	switch {
+	case standby && (slot.Synced || !s.replication.CanDecode()):
+		return fmt.Errorf("%w: it is a standby, whose copy of slot %s can be read once it is promoted", fault.ErrNotYet, slot.Name)
+	case standby && system.Timeline <= o.Timeline && offsets.Between(system.End).Compare(o.Position) < 0:
+		return fmt.Errorf("%w: it is a standby whose log ends at %s, before the stored position %s", fault.ErrNotYet, system.End, o.Position)
+	case len(s.cfg.Database.Hosts) > 1 && system.Timeline < o.Timeline:
+		return fmt.Errorf("%w: the only one to answer, %s, is on timeline %d, and the stored position on timeline %d. "+
+			"If it is to be the primary again, name it alone in database.hostname", fault.ErrNotYet, s.db.Host, system.Timeline, o.Timeline)
+	}
+	return nil
+}
+
+// checkHeldSlot looks at the slot again now that the stream holds it. Until then another session could advance or
+// replace it, and the server would begin from there without a word.
+func (s *session) checkHeldSlot(ctx context.Context) error {
+	slot, ok, err := wal.FindSlot(ctx, s.conn, s.cfg.Slot.Name)
+	if err == nil && (!ok || slot.Confirmed > s.state.Position.Commit) {
+		return fmt.Errorf("slot %s was changed while the stream began; %w", s.cfg.Slot.Name, wal.ErrMoved)
+	}
+	return err
+}
+
 // logGap checks that the server's log is the one that the position is in.
 func (s *session) logGap(ctx context.Context, system wal.System) (gap, error) {
 	o := &s.state.Offset
@@ -60,8 +93,8 @@ func (s *session) logGap(ctx context.Context, system wal.System) (gap, error) {
 		case !descends:
 			return gap{fmt.Sprintf("the server is on timeline %d, which does not descend from timeline %d", system.Timeline, o.Timeline), moved}, nil
 		case offsets.Between(fork).Compare(o.Position) < 0:
-			return gap{cause: fmt.Sprintf("the server's timeline %d forked from timeline %d at %s, so the topics may hold changes that it never had",
-				system.Timeline, o.Timeline, fork)}, nil
+			return gap{cause: fmt.Sprintf("the server's timeline %d forked from timeline %d at %s, so the topics may hold changes that it never had "+
+				"(synchronized_standby_slots prevents that)", system.Timeline, o.Timeline, fork)}, nil
 		}
 	}
 	if offsets.Between(system.End).Compare(o.Position) < 0 {
@@ -76,9 +109,9 @@ func (s *session) slotGap(slot *wal.Slot, inheritance *inheritance) gap {
 	name, at := s.cfg.Slot.Name, s.state.Position.Commit
 	switch {
 	case slot == nil:
-		return gap{cause: fmt.Sprintf("slot %s does not exist; it was dropped, or did not survive a failover or an upgrade", name)}
+		return gap{cause: fmt.Sprintf("slot %s does not exist; it was dropped, or did not survive an upgrade or a failover (see slot.failover)", name)}
 	case slot.Invalid():
-		return gap{cause: fmt.Sprintf("the server has invalidated slot %s (%s); see max_slot_wal_keep_size", name, cmp.Or(slot.Invalidation, slot.WALStatus))}
+		return gap{cause: fmt.Sprintf("the server has invalidated slot %s, since %s", name, invalidation(slot))}
 	case slot.Confirmed <= at:
 		return gap{}
 	}
@@ -100,4 +133,18 @@ func (s *session) slotGap(slot *wal.Slot, inheritance *inheritance) gap {
 	}
 	s.state.Position = offsets.Between(slot.Confirmed)
 	return gap{}
+}
+
+// invalidation says why a slot is invalid, with the setting that decides it.
+func invalidation(slot *wal.Slot) string {
+	switch {
+	case slot.Invalidation == "idle_timeout":
+		return "nothing read it for longer than idle_replication_slot_timeout"
+	case slot.Invalidation == "wal_level_insufficient":
+		return "the primary's wal_level was lowered from logical"
+	case slot.Conflicting || slot.Invalidation == "rows_removed":
+		return "the primary removed catalog rows that it needs; a standby needs hot_standby_feedback=on and a primary_slot_name"
+	default:
+		return "it held more of the log than max_slot_wal_keep_size allows"
+	}
 }

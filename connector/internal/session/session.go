@@ -77,6 +77,8 @@ type session struct {
 	// snapshotDue is set while a table has an unfinished snapshot. Snapshot is the one imported for that, if any.
 	snapshotDue bool
 	snapshot    *snapshot.Snapshot
+	exporter    *exporter
+	standoff    standoff
 
 	decoder
 }
@@ -140,6 +142,10 @@ func (s *session) lead(ctx context.Context, patience time.Duration) error {
 		return err
 	}
 	failpoint.LockTaken.Reach()
+	if err := wal.Evict(ctx, s.lockHolder(), s.log, s.cfg.Slot.Name); err != nil {
+		return err
+	}
+	s.db = wal.Enlist(s.db, s.cfg.Slot.Name)
 	if err := s.publisher.Fence(ctx); err != nil {
 		return err
 	}
@@ -175,9 +181,9 @@ func (s *session) supervise(ctx context.Context, work func(context.Context, <-ch
 	}
 	spawn(func(ctx context.Context) error { return s.publisher.Run(ctx, confirm) })
 	if s.stream != nil && !s.releasing {
-		next := s.state.Signals.Next
+		next, patience := s.state.Signals.Next, s.replication.Patience(s.memory.strikes)
 		spawn(s.backfills.Read)
-		spawn(func(ctx context.Context) error { return s.watcher.run(ctx, s.db) })
+		spawn(func(ctx context.Context) error { return s.watcher.run(ctx, s.db, patience, s.askSynchronous) })
 		spawn(func(ctx context.Context) error { return runActionQuery(ctx, s.cfg.Heartbeat, s.db, s.log) })
 		spawn(func(ctx context.Context) error { return readSignalTopic(ctx, s.cfg, s.log, next, signals) })
 	}
@@ -200,15 +206,24 @@ func (s *session) supervise(ctx context.Context, work func(context.Context, <-ch
 func (s *session) flush(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, lastCommit)
 	defer cancel()
-	if s.unshipped() || s.state.Position != s.shipped {
-		if err := s.ship(ctx); err != nil {
-			return err
-		}
+	if err := s.shipPending(ctx); err != nil {
+		return err
 	}
 	return s.publisher.Drain(ctx)
 }
 
+// shipPending ships unless the publisher already has all that there is.
+func (s *session) shipPending(ctx context.Context) error {
+	if s.unshipped() || s.state.Position != s.shipped {
+		return s.ship(ctx)
+	}
+	return nil
+}
+
 func (s *session) close() {
+	if s.exporter != nil {
+		s.exporter.close()
+	}
 	if s.snapshot != nil {
 		s.snapshot.Close()
 	}

@@ -22,10 +22,6 @@ func (s *session) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if s.replication.MayBeSynchronous {
-		s.log.Warn("synchronous_standby_names has a *, which matches walpost too. Whenever no real standby is ahead of it, every commit waits for Kafka, " +
-			"and for ever if walpost must read what that commit wrote. Name the standbys in that setting instead")
-	}
 	slot, err := s.findSlot(ctx)
 	if err != nil {
 		return err
@@ -54,6 +50,9 @@ func (s *session) start(ctx context.Context) error {
 	if err := s.review(ctx, tables, resuming); err != nil {
 		return err
 	}
+	if err := s.prepareForFailover(ctx, system, slot); err != nil {
+		return err
+	}
 	if resuming {
 		err = s.resume(ctx, tables, inheritance)
 	} else {
@@ -66,8 +65,13 @@ func (s *session) start(ctx context.Context) error {
 	s.state.Slot, s.state.Database, s.state.SystemID, s.state.Timeline = s.cfg.Slot.Name, s.cfg.Database.Name, system.ID, system.Timeline
 
 	s.logEnd = system.End
-	s.stream, err = s.replication.Start(ctx, s.cfg, s.state.Position.Commit, s.memory.strikes)
-	return err
+	if s.stream, err = s.replication.Start(ctx, s.cfg, system, s.state.Position.Commit, s.memory.strikes); err != nil {
+		return err
+	}
+	if err := s.checkHeldSlot(ctx); err != nil {
+		return err
+	}
+	return s.askSynchronous(ctx, s.conn)
 }
 
 // findSlot returns nil if the slot does not exist, and refuses one that cannot be ours.
@@ -123,7 +127,8 @@ func (s *session) startAfresh(ctx context.Context, system wal.System, slot *wal.
 	}
 	if slot != nil {
 		s.log.Info("using a slot that already exists", "slot", slot.Name, "lsn", slot.Confirmed)
-		s.state.Restart(slot.Confirmed, s.state.SystemID != system.ID || s.state.Timeline != system.Timeline)
+		// A server that was restored from a copy of its files has the same id and timeline, and a log that ends sooner.
+		s.state.Restart(slot.Confirmed, s.state.SystemID != system.ID || s.state.Timeline != system.Timeline || system.End < s.state.Previous)
 		return nil
 	}
 	export, err := s.replication.CreateSlot(ctx, s.conn, s.cfg.Slot.Name, s.cfg.Slot.Failover)
@@ -137,7 +142,7 @@ func (s *session) startAfresh(ctx context.Context, system wal.System, slot *wal.
 		return nil
 	}
 	// Before anything else is asked of the replication session, which would end the export.
-	return s.importSnapshot(ctx, export)
+	return s.importSnapshot(ctx, export, s.dueSnapshots())
 }
 
 // snapshotAll takes every table for known, and has those read whole that the settings want read.

@@ -5,6 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
+
+	"github.com/jackc/pglogrepl"
 
 	"github.com/walpost/walpost/connector/internal/catalog"
 	"github.com/walpost/walpost/connector/internal/fault"
@@ -51,12 +54,38 @@ func (s *session) review(ctx context.Context, tables []publication.Table, resumi
 
 // follow takes in what the watcher has found.
 func (s *session) follow(ctx context.Context) error {
-	for _, tables := range s.watcher.take() {
-		if err := s.reconcile(ctx, tables); err != nil {
-			return err
-		}
+	if tables := s.watcher.found.Swap(nil); tables != nil {
+		return s.reconcile(ctx, *tables)
 	}
 	return nil
+}
+
+// noticeRenamed has a captured table read again if it is written under another name. It may have its own back before
+// the watcher looks, and its topic would then lack those changes for good.
+func (s *session) noticeRenamed(ctx context.Context, relation *pglogrepl.RelationMessage) error {
+	at := slices.IndexFunc(s.captured, func(t *offsets.Table) bool { return t.OID == relation.RelationID })
+	if at < 0 || s.releasing {
+		return nil
+	}
+	table := s.captured[at]
+	if (table.Schema == relation.Namespace && table.Name == relation.RelationName) || s.yetToBeRead(table) {
+		return nil
+	}
+	tables, err := s.watcher.latest(ctx, s.conn)
+	if err != nil {
+		return err
+	}
+	s.log.Warn("a captured table was written under another name", "table", table.String(), "name", relation.Namespace+"."+relation.RelationName)
+	if err := s.forget(ctx, table); err != nil {
+		return err
+	}
+	return s.reconcile(ctx, tables)
+}
+
+// yetToBeRead reports whether all of a table will be read as of a point that the stream has not come to.
+func (s *session) yetToBeRead(table *offsets.Table) bool {
+	return slices.ContainsFunc(table.Snapshots, func(snapshot *offsets.Snapshot) bool { return snapshot.Left == nil && snapshot.Query == "" }) ||
+		slices.ContainsFunc(table.Backfills, func(b *offsets.Backfill) bool { return b.From > s.state.Position.Commit })
 }
 
 // reconcile forgets the tables that are gone, and has the rows of new ones read.
@@ -120,9 +149,11 @@ func (s *session) welcome(ctx context.Context, t publication.Table) error {
 		}
 		chunked = len(source.RowKey) > 0
 	}
-	now, err := query.Flushed(ctx, s.conn)
-	if err != nil {
-		return err
+	var now offsets.LSN
+	if chunked {
+		if now, err = query.Flushed(ctx, s.conn); err != nil {
+			return err
+		}
 	}
 	s.know(t)
 	s.log.Info("capturing a new table", "table", table.String(), "existing_rows", wanted)

@@ -1,22 +1,29 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/walpost/walpost/connector/internal/publication"
+	"github.com/walpost/walpost/connector/internal/wal"
 	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/internal/postgres"
 )
 
-const lookEvery = 3 * time.Second
+const (
+	lookEvery = 3 * time.Second
+	// longestLook is how long a look may take, however impatient the stream is.
+	longestLook = 30 * time.Second
+)
 
 // watcher notices tables that come and go. It never waits for the loop.
 type watcher struct {
@@ -27,9 +34,9 @@ type watcher struct {
 	keeper *publication.Keeper
 	last   []publication.Table
 
-	foundMu sync.Mutex // apart, so that take does not wait for a look
-	// found holds each list that differed from the one before.
-	found [][]publication.Table
+	// found is the latest list, apart from mu so that the loop does not wait for a look. The lists before it do not
+	// matter: a table that was away and is back has another OID or listing, or showed in the stream under another name.
+	found atomic.Pointer[[]publication.Table]
 }
 
 func newWatcher(cfg *config.Source, log *slog.Logger) *watcher {
@@ -50,9 +57,8 @@ func (w *watcher) look(ctx context.Context, conn *pgx.Conn) error {
 	if err != nil || slices.Equal(tables, w.last) {
 		return err
 	}
-	w.foundMu.Lock()
-	defer w.foundMu.Unlock()
-	w.last, w.found = tables, append(w.found, tables)
+	w.last = tables
+	w.found.Store(&tables)
 	select {
 	case w.changed <- struct{}{}:
 	default:
@@ -60,17 +66,20 @@ func (w *watcher) look(ctx context.Context, conn *pgx.Conn) error {
 	return nil
 }
 
-func (w *watcher) take() [][]publication.Table {
-	w.foundMu.Lock()
-	defer w.foundMu.Unlock()
-	found := w.found
-	w.found = nil
-	return found
+// latest looks now, and returns the list whether or not it has changed.
+func (w *watcher) latest(ctx context.Context, conn *pgx.Conn) ([]publication.Table, error) {
+	err := w.look(ctx, conn)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.found.Store(nil)
+	return w.last, err
 }
 
 // run looks now and then, and in between keeps a read open on its session. A server that is shutting down ends that
 // session at once, but waits for the walsender until we confirm all or hang up; so when this fails, we hang up.
-func (w *watcher) run(ctx context.Context, db config.Database) error {
+//
+// It is also what notices a server that hangs while the loop waits for a query, and so takes nothing from the stream.
+func (w *watcher) run(ctx context.Context, db config.Database, patience time.Duration, also func(context.Context, *pgx.Conn) error) error {
 	conn, err := postgres.Connect(ctx, db, "watcher")
 	if err == nil {
 		defer postgres.Close(conn)
@@ -79,13 +88,24 @@ func (w *watcher) run(ctx context.Context, db config.Database) error {
 		wait, cancel := context.WithTimeout(ctx, lookEvery)
 		err = conn.PgConn().WaitForNotification(wait)
 		if cancel(); err == nil || pgconn.Timeout(err) {
-			err = w.look(ctx, conn)
+			err = within(ctx, max(patience, longestLook), func(ctx context.Context) error { return cmp.Or(w.look(ctx, conn), also(ctx, conn)) })
 		} else {
 			err = fmt.Errorf("PostgreSQL ended a session: %w", err)
 		}
 	}
 	if ctx.Err() != nil {
 		return nil //nolint:nilerr // It failed because it was stopped.
+	}
+	return err
+}
+
+// within gives work a time limit, beyond which the server counts as silent.
+func within(ctx context.Context, limit time.Duration, work func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	err := work(ctx)
+	if err != nil && ctx.Err() != nil {
+		return fmt.Errorf("%w for %s while its catalogs were read", wal.ErrSilent, limit)
 	}
 	return err
 }

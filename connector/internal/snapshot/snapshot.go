@@ -40,6 +40,8 @@ type Env struct {
 	Emitter *emit.Emitter
 	// Conn is a session outside the snapshot.
 	Conn *pgx.Conn
+	// Synchronous is set if commits may wait for the stream, with their locks held.
+	Synchronous bool
 }
 
 // Snapshot is an imported snapshot, and the tables that are to be read under it.
@@ -82,9 +84,10 @@ func (s *Snapshot) connect(ctx context.Context, db config.Database, name string)
 			return err
 		}
 		s.readers = append(s.readers, conn)
-		// A further reader may queue behind an ALTER that waits for the first. The server cannot see that deadlock.
+		// A further reader may queue behind an ALTER that waits for the first, and any behind one whose commit waits
+		// for the stream. The server can see neither deadlock.
 		patience := "0"
-		if i > 0 {
+		if i > 0 || s.env.Synchronous {
 			patience = "'10s'"
 		}
 		if _, err := conn.Exec(ctx, begin+"; SET LOCAL lock_timeout = "+patience); err != nil {

@@ -85,6 +85,18 @@ func AwaitAll(ctx context.Context, conn *pgx.Conn, log *slog.Logger, xids []uint
 	})
 }
 
+// AwaitUnless returns true once every new query sees the committed transactions xids, or false once giveUp says so.
+func AwaitUnless(ctx context.Context, conn *pgx.Conn, log *slog.Logger, xids []uint32, giveUp func() bool) (bool, error) {
+	xids = slices.Clone(xids)
+	err := await(ctx, conn, log, func(now Snapshot) (uint64, bool) {
+		if xids = now.Unseen(xids); len(xids) == 0 {
+			return 0, false
+		}
+		return uint64(xids[0]), !giveUp()
+	})
+	return len(xids) == 0, err
+}
+
 // AwaitSafe returns once no transaction that imported takes for committed is still running, according to conn.
 //
 // A slot's snapshot is made from the log, and so may count a transaction that has written its commit record and
@@ -134,6 +146,5 @@ func await(ctx context.Context, conn *pgx.Conn, log *slog.Logger, blocker func(n
 
 // Warn says that a transaction keeps us waiting.
 func Warn(log *slog.Logger, xid uint64) {
-	log.Warn("waiting for a committed transaction to become visible; is a standby in synchronous_standby_names absent, "+
-		"or does that setting match walpost itself?", "xid", xid)
+	log.Warn("waiting for a committed transaction to become visible; is a standby in synchronous_standby_names absent?", "xid", xid)
 }

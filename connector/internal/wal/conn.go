@@ -25,10 +25,8 @@ const defaultTimeout = time.Minute
 
 // Conn is a replication session.
 type Conn struct {
-	// MayBeSynchronous is set if synchronous_standby_names matches every reader of the log, and so this one.
-	MayBeSynchronous bool
-
 	pg  *pgconn.PgConn
+	db  config.Database
 	log *slog.Logger
 	// timeout is the session's wal_sender_timeout.
 	timeout time.Duration
@@ -40,7 +38,7 @@ type Conn struct {
 // Connect opens a session that the server ends if this process freezes, so that its lock and slot come free.
 // Each of the three timeouts covers a state that the other two do not.
 func Connect(ctx context.Context, db config.Database, log *slog.Logger) (*Conn, error) {
-	c := &Conn{log: log}
+	c := &Conn{db: db, log: log}
 	db.WrapConn = func(conn net.Conn) net.Conn {
 		c.mu.Lock()
 		defer c.mu.Unlock()
@@ -55,8 +53,7 @@ func Connect(ctx context.Context, db config.Database, log *slog.Logger) (*Conn, 
 	if err != nil {
 		return nil, err
 	}
-	row, err := queryRow(ctx, c.pg, `SELECT CASE setting WHEN '0' THEN set_config(name, '`+limit+`', false) END, setting,
-			current_setting('synchronous_standby_names')
+	row, err := queryRow(ctx, c.pg, `SELECT CASE setting WHEN '0' THEN set_config(name, '`+limit+`', false) END, setting
 		FROM pg_settings WHERE name = 'wal_sender_timeout'`)
 	if err != nil {
 		c.Close()
@@ -65,12 +62,21 @@ func Connect(ctx context.Context, db config.Database, log *slog.Logger) (*Conn, 
 	if c.timeout, _ = time.ParseDuration(row[1] + "ms"); c.timeout <= 0 {
 		c.timeout = defaultTimeout
 	}
-	c.MayBeSynchronous = strings.Contains(row[2], "*")
 	return c, nil
 }
 
 // Session returns the session, for as long as it is not streaming.
 func (c *Conn) Session() *pgconn.PgConn { return c.pg }
+
+// Patience is how long the server may be silent: its wal_sender_timeout, doubled for each of strikes.
+// Restoring a huge transaction from disk can keep it from answering, and that must not fail for ever.
+func (c *Conn) Patience(strikes int) time.Duration { return c.timeout << min(strikes, 8) }
+
+// CanDecode reports whether the server can stream a slot, which a standby can since PostgreSQL 16.
+func (c *Conn) CanDecode() bool { return !postgres.Standby(c.pg) || postgres.Version(c.pg) >= 16 }
+
+// CanFailOver reports whether standbys can keep a copy of a slot of this server.
+func (c *Conn) CanFailOver() bool { return !postgres.Standby(c.pg) && postgres.Version(c.pg) >= 17 }
 
 // Close ends the session, unless a [Stream] has taken it over.
 func (c *Conn) Close() { postgres.Close(c.pg) }
@@ -79,17 +85,20 @@ func (c *Conn) Close() { postgres.Close(c.pg) }
 type System struct {
 	ID       string
 	Timeline int32
-	// End is how far the log is flushed, or on a standby replayed.
+	// End is how far the log is flushed, or on a standby received.
 	End offsets.LSN
+	// Standby is set if the server was in recovery, and so may yet change its timeline.
+	Standby bool
 }
 
 // Identify asks which log the server writes.
 func (c *Conn) Identify(ctx context.Context) (System, error) {
+	standby := postgres.Standby(c.pg) // before, so that a promotion in between is not missed
 	result, err := pglogrepl.IdentifySystem(ctx, c.pg)
 	if err != nil {
 		return System{}, fmt.Errorf("identifying the server: %w", err)
 	}
-	return System{ID: result.SystemID, Timeline: result.Timeline, End: offsets.LSN(result.XLogPos)}, nil
+	return System{ID: result.SystemID, Timeline: result.Timeline, End: offsets.LSN(result.XLogPos), Standby: standby}, nil
 }
 
 // Fork returns where the server's timeline left an earlier one, and false if it does not descend from that.

@@ -18,6 +18,8 @@ var ErrInUse = errors.New("the connector is running")
 const (
 	contendEvery = 250 * time.Millisecond
 	remindEvery  = 5 * time.Minute
+	// answerWithin keeps a standby from waiting on a server that hangs, while another has taken its place.
+	answerWithin = 30 * time.Second
 )
 
 // Lead returns once this session holds the slot's advisory lock and nobody reads the slot. The lock lasts as long
@@ -45,7 +47,9 @@ func Lead(ctx context.Context, conn *pgconn.PgConn, log *slog.Logger, slot strin
 	} {
 		// The session of a copy that was just killed takes a moment to end, which is not worth a line.
 		for remindAt := time.Now().Add(contendEvery); ; {
-			holder, err := queryRow(ctx, conn, step.sql)
+			asking, cancel := context.WithTimeout(ctx, answerWithin)
+			holder, err := queryRow(asking, conn, step.sql)
+			cancel()
 			if err != nil {
 				return fmt.Errorf("asking whether slot %s is free: %w", slot, err)
 			}

@@ -34,7 +34,7 @@ type Block struct {
 
 // begin sends START_REPLICATION, and reads no further than the answer.
 func (s *Stream) begin(ctx context.Context, from pglogrepl.LSN, arguments []string) error {
-	defer context.AfterFunc(ctx, s.Close)()
+	defer context.AfterFunc(ctx, s.hangUp)()
 	command, err := (&pgproto3.Query{String: fmt.Sprintf("START_REPLICATION SLOT %s LOGICAL %s (%s)",
 		pgx.Identifier{s.cfg.Slot.Name}.Sanitize(), from, strings.Join(arguments, ", "))}).Encode(nil)
 	if err != nil {
@@ -90,6 +90,9 @@ func (s *Stream) read(ctx context.Context) error {
 			block.buffer = make([]byte, blockSize)
 		}
 		rest, err := s.fill(block, copy(block.buffer, partial))
+		if err == nil {
+			err = s.guard.check(ctx)
+		}
 		if ctx.Err() != nil {
 			return nil
 		} else if err != nil {

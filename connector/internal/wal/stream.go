@@ -38,6 +38,11 @@ type Stream struct {
 	conn     net.Conn
 	socket   *pacedSocket
 	interval time.Duration
+	guard    *timelineGuard
+
+	// application is the session's name, by which synchronous_standby_names may match it.
+	application string
+	synchronous atomic.Bool
 
 	full, empty chan *Block
 	confirmed   atomic.Uint64
@@ -46,9 +51,9 @@ type Stream struct {
 
 // Start streams the transactions that commit at or after from. The session then belongs to the stream.
 //
-// The server may be silent for its wal_sender_timeout, doubled for each of strikes: restoring a huge transaction
-// from disk can keep it from answering, and that must not fail for ever.
-func (c *Conn) Start(ctx context.Context, cfg *config.Source, from offsets.LSN, strikes int) (*Stream, error) {
+// All that it delivers is of the timeline of system. The server may be silent for [Conn.Patience].
+func (c *Conn) Start(ctx context.Context, cfg *config.Source, system System, from offsets.LSN, strikes int) (*Stream, error) {
+	db := postgres.SameServer(c.db, c.pg)
 	options := map[string]string{"messages": "true"}
 	maps.Copy(options, cfg.Slot.StreamParams)
 	options["proto_version"], options["publication_names"] = "1", pgx.Identifier{cfg.Publication.Name}.Sanitize()
@@ -68,6 +73,7 @@ func (c *Conn) Start(ctx context.Context, cfg *config.Source, from offsets.LSN, 
 	s := &Stream{
 		cfg: cfg, conn: hijacked.Conn, socket: c.socketOf(hijacked.Conn), interval: c.timeout / 4,
 		full: make(chan *Block, blocks), empty: make(chan *Block, blocks), nudge: make(chan struct{}, 1),
+		application: hijacked.ParameterStatuses["application_name"],
 	}
 	if cfg.Slot.StatusInterval > 0 {
 		s.interval = min(s.interval, cfg.Slot.StatusInterval)
@@ -75,8 +81,11 @@ func (c *Conn) Start(ctx context.Context, cfg *config.Source, from offsets.LSN, 
 	for range blocks {
 		s.empty <- &Block{}
 	}
-	s.socket.patience = c.timeout << min(strikes, 8)
-	if err := s.begin(ctx, pglogrepl.LSN(from), arguments); err != nil {
+	s.socket.patience = c.Patience(strikes)
+	if err = s.begin(ctx, pglogrepl.LSN(from), arguments); err == nil && system.Standby {
+		s.guard, err = guardTimeline(ctx, db, system.Timeline, s.socket.patience)
+	}
+	if err != nil {
 		s.Close()
 		return nil, fmt.Errorf("starting to stream slot %s: %w", cfg.Slot.Name, err)
 	}
@@ -121,7 +130,7 @@ func (s *Stream) Run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(panics.Guard(func() error { return s.read(ctx) }))
 	group.Go(panics.Guard(func() error {
-		defer s.Close() // which ends a read
+		defer s.hangUp() // which ends a read
 		return s.report(ctx)
 	}))
 	err := group.Wait()
@@ -138,15 +147,27 @@ func (s *Stream) Run(ctx context.Context) error {
 	}
 }
 
-// Close hangs up.
-func (s *Stream) Close() { _ = s.socket.Close() }
+// Close ends the stream's sessions. [Stream.Run] must not be running.
+func (s *Stream) Close() {
+	s.hangUp()
+	s.guard.close()
+}
+
+func (s *Stream) hangUp() { _ = s.socket.Close() }
 
 func (s *Stream) report(ctx context.Context) error {
 	ticker := time.NewTicker(s.interval)
 	defer ticker.Stop()
 	for {
-		var ping bool
+		var (
+			ping  bool
+			again <-chan time.Time
+		)
+		if s.Synchronous() {
+			again = time.After(synchronousStatus)
+		}
 		select {
+		case <-again:
 		case <-ticker.C:
 			ping = true
 		case <-s.nudge:
@@ -177,19 +198,30 @@ func (s *Stream) farewell() {
 }
 
 // sendStatus gives the confirmed LSN as written, flushed and applied alike. What was only received is nobody's business.
+//
+// The server counts as a synchronous standby only a session whose last status had a flush position. So a stream that
+// the setting matches takes that back at once, which leaves the slot where it is and the role to a real standby.
 func (s *Stream) sendStatus(ping bool, limit time.Duration) error {
-	const length = 4 + 1 + 4*8 + 1
-	message := []byte{'d', 0, 0, 0, length, 'r'}
 	confirmed := s.confirmed.Load()
-	for _, field := range []uint64{confirmed, confirmed, confirmed, uint64(time.Now().UnixMicro() - epochMicros)} {
-		message = binary.BigEndian.AppendUint64(message, field)
-	}
-	if message = append(message, 0); ping {
-		message[length] = 1
+	message := appendStatus(nil, confirmed, confirmed, ping)
+	if s.Synchronous() {
+		message = appendStatus(message, confirmed, 0, false)
 	}
 	if err := s.conn.SetWriteDeadline(time.Now().Add(limit)); err != nil {
 		return err
 	}
 	_, err := s.conn.Write(message)
 	return err
+}
+
+func appendStatus(message []byte, written, flushed uint64, ping bool) []byte {
+	const length = 4 + 1 + 4*8 + 1
+	message = append(message, 'd', 0, 0, 0, length, 'r')
+	for _, field := range []uint64{written, flushed, flushed, uint64(time.Now().UnixMicro() - epochMicros)} {
+		message = binary.BigEndian.AppendUint64(message, field)
+	}
+	if ping {
+		return append(message, 1)
+	}
+	return append(message, 0)
 }
