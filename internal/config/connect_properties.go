@@ -2,20 +2,21 @@ package config
 
 import "slices"
 
-const noTransforms = "Transforms are not available; apply them in a consumer."
+const converterClasses = "Kafka's `JsonConverter`, `StringConverter` or `ByteArrayConverter`, an `AvroConverter`, or Debezium's `BinaryDataConverter`."
 
 // connectProperties are those that Kafka Connect has for every connector.
 var connectProperties = []section{{title: "Every connector", rows: slices.Concat([]property{
 	{name: "name", doc: "The connector's name, as Kafka Connect knows it. It is part of the key of the stored offset."},
 	{name: "connector.class", doc: "`" + sourceClass + "` or `" + sinkClass + "`. It may be left out."},
-	{name: "key.converter", def: jsonConverter, doc: "The format of keys: Kafka's `JsonConverter` or `StringConverter`, or an `AvroConverter`."},
-	{name: "value.converter", def: jsonConverter, doc: "The format of values: Kafka's `JsonConverter`, or an `AvroConverter`."},
+	{name: "key.converter", def: jsonConverter, doc: "The format of keys: " + converterClasses},
+	{name: "value.converter", def: jsonConverter, doc: "The format of values: " + converterClasses},
 	{name: "config.providers", doc: "A list of aliases for placeholders. `file`, `env` and `directory` work without it."},
 	{name: "config.providers.<alias>.class", doc: "What an alias stands for: `FileConfigProvider`, `EnvVarConfigProvider` or `DirectoryConfigProvider`."},
 	ignored("config.providers.<alias>.param.<option>", "Whoever runs walpost writes its file, so placeholders may name any path or variable."),
 	refused("header.converter", "Headers are written as Kafka Connect's default converter writes them.", "org.apache.kafka.connect.storage.SimpleHeaderConverter"),
-	refused("transforms", noTransforms),
-}, allIgnored("It counts only with a property that is refused.", "transforms.<option> predicates predicates.<option> header.converter.<option>"),
+	refused("transforms", "A sink has none, since it reads envelopes as they are. A source's are listed below."),
+}, allIgnored("It counts only for an alias that a source lists in `transforms` or `predicates`.", "transforms.<option> predicates predicates.<option>"),
+	allIgnored("It counts only with a property that is refused.", "header.converter.<option>"),
 	allIgnored("It counts only after `key.converter.` or `value.converter.`.", "schemas.enable schema.registry.url"),
 	allIgnored("It concerns the licence of Confluent Platform.", "confluent.license confluent.topic confluent.topic.<option>"),
 	allIgnored("A source has one reader, and a sink scales by running more copies.", "tasks.max tasks.max.enforce"),
@@ -26,6 +27,7 @@ var jsonProperties = []section{{title: "JSON converter", intro: "Each goes after
 	{name: "schemas.enable", def: "true", doc: "Wraps each record as `{\"schema\":…,\"payload\":…}`."},
 	{name: "decimal.format", def: "BASE64", values: []string{"BASE64", "NUMERIC"}, doc: "The form of Connect's decimals."},
 	{name: "replace.null.with.default", def: "false", doc: "Writes a column's default in place of its NULL. Kafka Connect's default is `true`."},
+	{name: "delegate.converter.type", doc: "For `BinaryDataConverter`: `JsonConverter`, to write what is not bytes. Its options go after this name."},
 	refused("schema.content", "A sink takes types from the topic or from its target table."),
 	ignored("converter.type", "The property's prefix says that."),
 	ignored("schemas.cache.size", "Schemas are rendered once for each table."),

@@ -6,6 +6,8 @@ const (
 	jsonConverter   = "org.apache.kafka.connect.json.JsonConverter"
 	stringConverter = "org.apache.kafka.connect.storage.StringConverter"
 	avroConverter   = "io.confluent.connect.avro.AvroConverter"
+	bytesConverter  = "org.apache.kafka.connect.converters.ByteArrayConverter"
+	binaryConverter = "io.debezium.converters.BinaryDataConverter"
 )
 
 // converter reads key.converter or value.converter, with its options.
@@ -17,15 +19,35 @@ func (s *settings) converter(side string) Converter {
 	if avro, ok := readAvro(options, class, side); ok {
 		return avro
 	}
-	if side == "key" && isClass(class, stringConverter) {
+	switch {
+	case isClass(class, stringConverter):
 		return Converter{Format: String}
-	}
-	if !isClass(class, jsonConverter) {
-		s.fail(name, "%q is not supported; use %s or %s", class, jsonConverter, avroConverter)
+	case isClass(class, bytesConverter):
+		return Converter{Format: Bytes}
+	case isClass(class, binaryConverter):
+		return readBinaryData(options)
+	case !isClass(class, jsonConverter):
+		s.fail(name, "%q is not supported; use %s, %s, StringConverter or ByteArrayConverter", class, jsonConverter, avroConverter)
 		for _, option := range options.captures("<option>") {
 			options.lookup(option) // They are no further mistakes.
 		}
 	}
+	return readJSON(options)
+}
+
+func readBinaryData(options *settings) Converter {
+	const delegate = "delegate.converter.type"
+	class := options.text(delegate)
+	if class == "" {
+		return Converter{Format: Bytes}
+	}
+	if !isClass(class, jsonConverter) {
+		options.fail(delegate, "%q is not supported; use %s", class, jsonConverter)
+	}
+	return Converter{Format: Bytes, Delegate: new(readJSON(options.below(delegate + ".")))}
+}
+
+func readJSON(options *settings) Converter {
 	return Converter{
 		Format:          JSON,
 		Schemas:         options.boolean("schemas.enable"),

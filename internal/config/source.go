@@ -20,6 +20,8 @@ type Source struct {
 	Values                 Values
 	Topics                 Topics
 	Key, Value             Converter
+	Transforms             []Transform
+	Reselects              []Reselect
 	Heartbeat              Heartbeat
 	Snapshot               Snapshot
 	Signals                Signals

@@ -83,7 +83,6 @@ var sourceProperties = []section{
 		{name: "heartbeat.action.query", doc: "SQL to run with each heartbeat."},
 		refused("toasted.value.placeholder", "Debezium 2.0 renamed it to `unavailable.value.placeholder`."),
 		refused("truncate.handling.mode", "Use `skipped.operations=none` to publish truncates.", "skip"),
-		refused("post.processors", "To re-read unchanged TOAST values, use `unavailable.value.handling.mode=reselect`."),
 		refused("converters", "It names Java classes, which walpost cannot load."),
 		refused("sourceinfo.struct.maker", noJava, "io.debezium.connector.postgresql.PostgresSourceInfoStructMaker"),
 		refused("transaction.metadata.factory", noJava, "io.debezium.pipeline.txmetadata.DefaultTransactionMetadataFactory"),

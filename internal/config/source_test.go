@@ -156,12 +156,6 @@ func TestPropertiesWithAGrammarOfTheirOwn(t *testing.T) {
 	wantSame(t, source.Snapshot.Overrides, map[string]string{"A.b c": "SELECT 1"})
 }
 
-func TestOnlyKeysMayBeStrings(t *testing.T) {
-	wantSame(t, sourceWith(t, "key.converter="+stringConverter).Key, Converter{Format: String})
-	_, err := parse("c", leastSource+"value.converter="+stringConverter, Options{})
-	wantMistakes(t, err, "c:7: value.converter: ")
-}
-
 func TestWhatDebeziumImpliesIsImplied(t *testing.T) {
 	wantSame(t, sourceWith(t, "lsn.flush.mode=connector_and_driver").Heartbeat.Interval, 10*time.Minute)
 

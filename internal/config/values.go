@@ -122,6 +122,8 @@ type Converter struct {
 	NullAsDefault bool
 	// Registry is set for Avro.
 	Registry *Registry
+	// Delegate is set for Debezium's BinaryDataConverter, and writes what is not bytes.
+	Delegate *Converter
 }
 
 // Format is the encoding that a converter class stands for.
@@ -131,6 +133,7 @@ type Format string
 const (
 	JSON Format = "json"
 	Avro Format = "avro"
-	// String is StringConverter, for keys only.
+	// String is StringConverter, and Bytes ByteArrayConverter.
 	String Format = "string"
+	Bytes  Format = "bytes"
 )
