@@ -62,6 +62,8 @@ type Topics struct {
 
 	mu    sync.Mutex // the client asks for limits from its own goroutines
 	known map[string]*Topic
+
+	rehearsal *Rehearsal // if set, no topic is created
 }
 
 // Table returns the topic for a table with a key. A new one is compacted if unique says that no two rows share that.
@@ -138,6 +140,9 @@ func (t *Topics) forUser(ctx context.Context, name string, defaults map[string]s
 func (t *Topics) ensure(ctx context.Context, name string, adjust func(*config.TopicCreation)) (*Topic, error) {
 	if topic := t.lookup(name); topic != nil {
 		return topic, nil
+	}
+	if t.rehearsal != nil {
+		return t.rehearsal.note(name, adjust)
 	}
 	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
 	defer cancel()

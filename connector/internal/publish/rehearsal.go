@@ -1,0 +1,239 @@
+package publish
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/walpost/walpost/envelope"
+	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/internal/finding"
+	"github.com/walpost/walpost/internal/kafka"
+	"github.com/walpost/walpost/offsets"
+)
+
+// Rehearsal notes the topics that a connector would ask for, and then compares them with the cluster's.
+// It is for one goroutine.
+type Rehearsal struct {
+	// Topics answers as if each topic had just been created, and makes no request.
+	Topics *Topics
+	// Keyless is for the caller to fill with the topics that get records without a key.
+	Keyless map[string]bool
+
+	cfg    *config.Source
+	names  []string
+	wishes map[string]config.TopicCreation
+	found  finding.List
+}
+
+// Rehearse begins a rehearsal with the topics that belong to no table.
+func Rehearse(ctx context.Context, cfg *config.Source, log *slog.Logger) (*Rehearsal, error) {
+	r := &Rehearsal{Keyless: map[string]bool{}, cfg: cfg, wishes: map[string]config.TopicCreation{}}
+	r.Topics = &Topics{cfg: cfg, log: log, known: map[string]*Topic{}, rehearsal: r}
+	_, err := r.Topics.Offsets(ctx)
+	if err == nil && cfg.Events.TransactionMetadata {
+		_, err = r.Topics.Transactions(ctx, cfg.Topics.Transaction)
+	}
+	if err == nil && cfg.Heartbeat.Interval > 0 {
+		_, err = r.note(cfg.Topics.Heartbeat, nil)
+	}
+	if err == nil && cfg.Topics.Notification != "" {
+		_, err = r.note(cfg.Topics.Notification, nil)
+	}
+	return r, err
+}
+
+func (r *Rehearsal) note(name string, adjust func(*config.TopicCreation)) (*Topic, error) {
+	wish, err := r.cfg.Topics.Creation(name)
+	if err != nil {
+		return nil, err
+	}
+	if adjust != nil {
+		adjust(&wish)
+	}
+	topic := &Topic{Name: name, Limit: defaultLimit}
+	topic.take(wish.Configs)
+	r.names, r.wishes[name], r.Topics.known[name] = append(r.names, name), wish, topic
+	return topic, nil
+}
+
+// take sets what is among a topic's settings.
+func (t *Topic) take(settings map[string]string) {
+	if policy, ok := settings["cleanup.policy"]; ok {
+		t.Compacted = strings.Contains(policy, "compact")
+	}
+	if limit, err := strconv.Atoi(settings["max.message.bytes"]); err == nil {
+		t.Limit = min(limit, highestLimit)
+	}
+}
+
+// Compare finds what keeps the cluster from taking the records, or from keeping them as they are meant.
+// Afterwards each [Topic] that was handed out has the settings that the real one has, or would get.
+func (r *Rehearsal) Compare(ctx context.Context, p *Publisher) (finding.List, error) {
+	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
+	defer cancel()
+	producer, brokers, err := kafka.Access(ctx, p.client, r.names)
+	admin := producer
+	if err == nil && p.Topics.client != p.client {
+		admin, _, err = kafka.Access(ctx, p.Topics.client, r.names)
+	}
+	if err != nil {
+		return nil, err
+	}
+	var existing, missing []string
+	for _, name := range r.names {
+		r.checkRights(name, producer[name], admin[name], p.Topics.client != p.client)
+		if access := admin[name]; access.Missing {
+			missing = append(missing, name)
+		} else if access.Partitions > 0 && len(access.Lacks(kafka.DescribeConfigs)) == 0 {
+			existing = append(existing, name)
+		}
+	}
+	described, err := kadm.NewClient(p.Topics.client).DescribeTopicConfigs(ctx, existing...)
+	if err != nil {
+		return r.found, fmt.Errorf("reading the topics' settings: %w", err)
+	}
+	for _, topic := range described {
+		settings := map[string]string{}
+		for _, setting := range topic.Configs {
+			settings[setting.Key] = setting.MaybeValue()
+		}
+		if topic.Err == nil {
+			r.compareTopic(topic.Name, admin[topic.Name], settings, brokers)
+		}
+	}
+	const perRequest = 100 // A controller limits the partitions that one request may ask for.
+	for names := range slices.Chunk(missing, perRequest) {
+		if err := r.tryCreating(ctx, p, names, brokers); err != nil {
+			return r.found, err
+		}
+	}
+	return r.found, nil
+}
+
+func (r *Rehearsal) isOwn(name string) bool {
+	return name == offsets.Topic(r.cfg.Topics.Prefix) || name == envelope.ControlTopic(r.cfg.Topics.Prefix)
+}
+
+func (r *Rehearsal) resource(name string) kafka.Resource {
+	return kafka.Resource{Kind: "topic", Name: name, Prefix: r.cfg.Topics.Prefix + "."}
+}
+
+func (r *Rehearsal) checkRights(name string, producer, admin kafka.TopicAccess, apart bool) {
+	writing, managing := producer.Lacks(kafka.Write), admin.Lacks(kafka.DescribeConfigs)
+	if name == offsets.Topic(r.cfg.Topics.Prefix) && r.cfg.Consumer.SASL == r.cfg.Kafka.SASL && r.cfg.Consumer.TLS == r.cfg.Kafka.TLS {
+		writing = producer.Lacks(kafka.Read, kafka.Write)
+	}
+	if admin.Hidden {
+		managing = append(managing, kafka.Create)
+	}
+	if !apart {
+		writing, managing = append(writing, managing...), nil
+	}
+	if len(writing) > 0 {
+		r.found.Add(kafka.Refusal(r.cfg.Kafka, r.resource(name), writing...))
+	}
+	if len(managing) > 0 {
+		r.found.Add(kafka.Refusal(r.cfg.Admin, r.resource(name), managing...))
+	}
+}
+
+// tryCreating has the controller validate the creation of topics, and no more.
+func (r *Rehearsal) tryCreating(ctx context.Context, p *Publisher, names []string, brokers int) error {
+	request := kmsg.NewPtrCreateTopicsRequest()
+	request.ValidateOnly = true
+	for _, name := range names {
+		wish := r.wishes[name]
+		topic := kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: wish.Partitions, ReplicationFactor: wish.ReplicationFactor}
+		for key, value := range wish.Configs {
+			topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: key, Value: &value})
+		}
+		request.Topics = append(request.Topics, topic)
+	}
+	response, err := request.RequestWith(ctx, p.Topics.client)
+	if err != nil {
+		return fmt.Errorf("asking whether the topics can be created: %w", err)
+	}
+	for _, topic := range response.Topics {
+		switch err := kerr.ErrorForCode(topic.ErrorCode); {
+		case errors.Is(err, kerr.TopicAuthorizationFailed), errors.Is(err, kerr.ClusterAuthorizationFailed):
+			refusal := kafka.Refusal(r.cfg.Admin, r.resource(topic.Topic), kafka.Create)
+			refusal.Cure, refusal.Tolerated = "create the topic yourself, or "+refusal.Cure, false
+			r.found.Add(refusal)
+		case errors.Is(err, kerr.TopicAlreadyExists), kafka.Transient(err):
+		case err != nil:
+			r.found.Add(finding.Finding{
+				Severity: finding.Error, Check: finding.Topics, Property: creationProperty(err), Topic: topic.Topic,
+				Problem: "the topic cannot be created: " + strings.TrimSuffix(cmp.Or(*cmp.Or(topic.ErrorMessage, new("")), err.Error()), "."),
+				Cure:    "mend " + cmp.Or(creationProperty(err), "topic.creation.*") + ", or create the topic yourself",
+			})
+		default:
+			settings := map[string]string{}
+			for _, setting := range topic.Configs {
+				settings[setting.Name] = *cmp.Or(setting.Value, new(""))
+			}
+			access := kafka.TopicAccess{Missing: true, Partitions: int(topic.NumPartitions), Replicas: int(topic.ReplicationFactor)}
+			r.compareTopic(topic.Topic, access, settings, brokers)
+		}
+	}
+	return nil
+}
+
+func creationProperty(err error) string {
+	if errors.Is(err, kerr.InvalidReplicationFactor) {
+		return "topic.creation.default.replication.factor"
+	}
+	return ""
+}
+
+// compareTopic holds a topic, as it is or will be, against the one that the connector would make.
+func (r *Rehearsal) compareTopic(name string, access kafka.TopicAccess, settings map[string]string, brokers int) {
+	topic, wish := r.Topics.known[name], r.wishes[name]
+	add := func(severity finding.Severity, problem, cure string) {
+		r.found.Add(finding.Finding{Severity: severity, Check: finding.Topics, Topic: name, Problem: problem, Cure: cure, Tolerated: true})
+	}
+	const alter = " with kafka-configs.sh --alter --entity-type topics"
+	wished := topic.Compacted
+	switch topic.take(settings); {
+	case topic.Compacted == wished, name == r.cfg.Topics.Heartbeat, name == r.cfg.Topics.Notification:
+	case r.Keyless[name]:
+		add(finding.Error, "the topic is compacted, and so refuses the records of a table without a key",
+			"give the table a primary key, name a key in message.key.columns, or set cleanup.policy=delete"+alter)
+	case topic.Compacted:
+		add(finding.Warning, "the topic is compacted although its keys are not unique, so all but the last record of each key will go", "set cleanup.policy=delete"+alter)
+	case r.isOwn(name):
+		add(finding.Warning, "retention will delete what walpost keeps in this topic", "set cleanup.policy=compact"+alter)
+		r.found[len(r.found)-1].Logged = true
+	default:
+		add(finding.Note, "the topic is not compacted, so a consumer that starts after its retention has passed misses rows",
+			"to keep the whole table in it, set cleanup.policy=compact"+alter)
+	}
+
+	switch {
+	case access.Partitions <= 0, wish.Partitions <= 0, access.Partitions == int(wish.Partitions), r.isOwn(name):
+	case name == r.cfg.Topics.Transaction:
+		add(finding.Note, "the transaction topic has several partitions and so no order, which a sink with consistency=transaction needs",
+			"for such a sink, create the topic again with one partition")
+	default:
+		add(finding.Note, fmt.Sprintf("the topic has %s, and topic.creation.* asks for %d", finding.Count(access.Partitions, "partition"), wish.Partitions),
+			"that applies only to new topics; adding partitions to this one would move keys, and break their order")
+	}
+
+	inSync, _ := strconv.Atoi(settings["min.insync.replicas"]) // Zero is below any count.
+	if access.Replicas > 0 && inSync > access.Replicas {
+		add(finding.Warning, fmt.Sprintf("the topic has min.insync.replicas=%d but %s, so a broker before Kafka 4 refuses every write", inSync, finding.Count(access.Replicas, "replica")),
+			"raise topic.creation.default.replication.factor before the topic is created, or lower min.insync.replicas"+alter)
+	} else if access.Replicas == 1 && brokers > 1 {
+		add(finding.Note, "the topic has one replica, so its records are lost with that broker",
+			"set topic.creation.default.replication.factor before the topic is created, or add replicas with kafka-reassign-partitions.sh")
+	}
+}
