@@ -43,6 +43,8 @@ func (c *Client) Header(ctx context.Context, topic string, part Part, schema *en
 	}
 	var id int
 	switch {
+	case c.cfg.AutoRegister && rehearsing(ctx):
+		id, err = c.wouldRegister(ctx, subject, text, ours)
 	case c.cfg.AutoRegister:
 		id, err = c.register(ctx, subject, text, ours)
 	case c.cfg.UseLatest:
