@@ -5,12 +5,14 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/walpost/walpost/connector/internal/fault"
 	"github.com/walpost/walpost/connector/internal/session"
 	"github.com/walpost/walpost/connector/internal/wal"
 	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/internal/monitor"
 	"github.com/walpost/walpost/internal/registry"
 	"github.com/walpost/walpost/internal/retry"
 	"github.com/walpost/walpost/offsets"
@@ -22,10 +24,24 @@ func Run(ctx context.Context, cfg *config.Source, log *slog.Logger) error {
 	if err := pingRegistries(ctx, cfg, log); err != nil {
 		return err
 	}
+	task := monitor.From(ctx)
+	if task.Served() && cfg.Snapshot.Mode != config.SnapshotInitialOnly {
+		watching, stop := context.WithCancel(ctx)
+		var watcher sync.WaitGroup
+		watcher.Go(func() { watchSlot(watching, cfg, log, task) })
+		defer watcher.Wait()
+		defer stop()
+	}
 	var memory session.Memory
 	policy := retry.Policy{Transient: fault.Transient, Max: cfg.Retry.Max, MaxWait: cfg.Retry.MaxWait}
-	err := policy.Run(ctx, log, func(ctx context.Context, up func()) error { return session.Run(ctx, cfg, log, &memory, up) })
-	if err == nil && cfg.Slot.DropOnStop && memory.Led() {
+	err := policy.Run(ctx, log, func(ctx context.Context, up func()) error {
+		task.Enter(monitor.Starting, "")
+		task.Main.Begin(connecting)
+		err := session.Run(ctx, cfg, log, &memory, up)
+		reportEnd(ctx, task, err)
+		return err
+	})
+	if err == nil && cfg.Slot.DropOnStop && memory.Led() && !errors.Is(context.Cause(ctx), monitor.ErrInterlude) {
 		return dropSlot(ctx, cfg, log)
 	}
 	return err
