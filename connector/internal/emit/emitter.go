@@ -37,6 +37,8 @@ type Emitter struct {
 	skipped [256]bool // by operation
 	// warned holds the tables for which a truncate without an event has been logged.
 	warned map[string]bool
+	// tallies are those of the tables that have events in the batch.
+	tallies []*tally
 
 	transaction   transaction
 	heartbeats    fixed[plan.Heartbeat]
@@ -109,6 +111,7 @@ type Table struct {
 	plan   *plan.Table
 	name   string
 	stored *offsets.Table
+	tally  *tally
 	shape  string // a fingerprint of plan.Shape
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/walpost/walpost/connector/internal/publish"
 	"github.com/walpost/walpost/connector/internal/tuple"
 	"github.com/walpost/walpost/envelope"
+	"github.com/walpost/walpost/internal/monitor"
 )
 
 // Row adds the records of an insert, update or delete, or of a row that a snapshot read. Reselected lists the
@@ -29,7 +30,10 @@ func (e *Emitter) Row(ctx context.Context, t *Table, event *plan.Event, reselect
 	}
 	if _, unfit := errors.AsType[unfitError](err); unfit && e.cfg.Events.SkipFailed {
 		e.log.Warn("dropped a change, as event.processing.failure.handling.mode or errors.tolerance allows", "error", err)
+		monitor.From(ctx).CountError(monitor.Dropped)
 		return false, nil
+	} else if err == nil {
+		e.count(t, event.Op)
 	}
 	return whole, err
 }

@@ -38,6 +38,7 @@ func (e *Emitter) truncate(t *Table, event *plan.Event) error {
 	if !e.admit(t.name, event) {
 		return nil
 	}
+	e.count(t, event.Op)
 	_, err := e.add(t, event, nil, e.context)
 	return err
 }
