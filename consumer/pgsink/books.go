@@ -3,7 +3,6 @@ package pgsink
 import (
 	"context"
 	"fmt"
-	"hash/fnv"
 
 	"github.com/jackc/pgx/v5"
 
@@ -69,14 +68,8 @@ func newBooks(cfg *config.Sink) books {
 	schema := quote(cfg.Bookkeeping)
 	return books{
 		schema: schema, positions: schema + ".positions", tables: schema + ".tables", absent: schema + ".absent_rows",
-		sink: postgres.Literal(cfg.Name), lock: lockKey(schema + " " + cfg.Name),
+		sink: postgres.Literal(cfg.Name), lock: postgres.SinkLock(cfg.Bookkeeping, cfg.Name),
 	}
-}
-
-func lockKey(name string) int64 {
-	hash := fnv.New64a()
-	hash.Write([]byte("walpost " + name))
-	return int64(hash.Sum64() >> 1)
 }
 
 func (b books) lockSQL(alone bool) string {
@@ -87,7 +80,7 @@ func (b books) lockSQL(alone bool) string {
 }
 
 // lockCatalog keeps two sinks from creating the same schema at once.
-var lockCatalog = fmt.Sprintf("SELECT pg_advisory_xact_lock(%d)", lockKey("catalog"))
+var lockCatalog = fmt.Sprintf("SELECT pg_advisory_xact_lock(%d)", postgres.LockKey("catalog"))
 
 // forget returns the SQL after which the sink reads a topic from its beginning.
 func (b books) forget(topic string) string {
