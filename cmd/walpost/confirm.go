@@ -9,11 +9,45 @@ import (
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
+
+	"github.com/walpost/walpost/internal/admin"
 )
 
-// confirm says what a command is about to do, and returns nil if the user agrees or has said so with --yes.
-func confirm(cmd *cobra.Command, yes bool, plan string) error {
-	fmt.Fprintln(cmd.ErrOrStderr(), plan)
+// consent is the flags of a command that changes something.
+type consent struct{ yes, asJSON bool }
+
+// carryOut says what a change will do, does it if the user agrees or has said so with --yes, and then says done.
+func (c consent) carryOut(cmd *cobra.Command, change *admin.Change, done func() string) error {
+	out, err := cmd.ErrOrStderr(), error(nil)
+	if len(change.Steps) > 0 {
+		fmt.Fprintln(out, "This will:")
+	}
+	for _, step := range change.Steps {
+		fmt.Fprintln(out, "  -", escaped(step))
+	}
+	for _, note := range change.Notes {
+		fmt.Fprintln(out, escaped(note))
+	}
+	if len(change.Steps) == 0 {
+		change.Steps, done = []string{}, func() string { return "There is nothing to do." }
+	} else if err = confirm(cmd, c.yes); err == nil {
+		if err = change.Apply(cmd.Context()); err != nil && cmd.Context().Err() != nil {
+			err = errors.New("interrupted, perhaps half-way; run it again")
+		}
+	}
+	switch {
+	case c.asJSON:
+		return errors.Join(err, printJSON(cmd.OutOrStdout(), struct {
+			*admin.Change
+			Done bool `json:"done"`
+		}{change, err == nil}))
+	case err == nil:
+		fmt.Fprintln(cmd.OutOrStdout(), done())
+	}
+	return err
+}
+
+func confirm(cmd *cobra.Command, yes bool) error {
 	if yes {
 		return nil
 	}
@@ -33,6 +67,7 @@ func confirm(cmd *cobra.Command, yes bool, plan string) error {
 		}
 		return errors.New("nothing was done")
 	case <-cmd.Context().Done():
-		return cmd.Context().Err()
+		fmt.Fprintln(cmd.ErrOrStderr())
+		return errors.New("nothing was done")
 	}
 }

@@ -1,10 +1,12 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
+	"slices"
+	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -31,18 +33,18 @@ tables are read in chunks while streaming goes on. Each TABLE is schema.table, o
 expression for such names. The exit status is 1 if a table was not done.`,
 		Example: `  walpost snapshot orders.json public.orders public.order_items
   walpost snapshot orders.json public.orders --filter "placed_at >= '2026-01-01'"`,
-		Args: cobra.MinimumNArgs(2),
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) < 2 {
+				return errors.New("a configuration file and at least one table are expected")
+			}
+			return nil
+		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			source, err := app.loadSource(args[0])
 			if err != nil {
 				return err
 			}
-			for _, table := range args[1:] {
-				if !strings.Contains(table, ".") {
-					table = "public." + table
-				}
-				sig.Collections = append(sig.Collections, table)
-			}
+			sig.Collections = qualified(args[1:])
 			if filter != "" {
 				sig.Conditions = []signal.Condition{{Collection: ".*", Filter: filter}}
 			}
@@ -62,25 +64,30 @@ expression for such names. The exit status is 1 if a table was not done.`,
 	return cmd
 }
 
+// qualified puts the tables that have no schema in public.
+func qualified(tables []string) []string {
+	tables = slices.Clone(tables)
+	for i, table := range tables {
+		if !strings.Contains(table, ".") {
+			tables[i] = "public." + table
+		}
+	}
+	return tables
+}
+
 // printOutcomes returns an error if any of them is a failure.
 func printOutcomes(out io.Writer, outcomes []offsets.Outcome, asJSON bool) error {
 	failed := 0
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "TABLE\tROWS\tOUTCOME")
+	table := newTable("TABLE", ">ROWS", "OUTCOME")
 	for _, outcome := range outcomes {
 		result := "done"
 		if outcome.Failure != "" {
 			failed++
 			result = "failed: " + outcome.Failure
 		}
-		fmt.Fprintf(table, "%s\t%d\t%s\n", outcome.Table, outcome.Rows, result)
+		table.add(outcome.Table, strconv.FormatInt(outcome.Rows, 10), result)
 	}
-	var err error
-	if asJSON {
-		err = printJSON(out, outcomes)
-	} else {
-		err = table.Flush()
-	}
+	err := printReport(out, asJSON, outcomes, table.print)
 	if err == nil && failed > 0 {
 		err = fmt.Errorf("%d of %d tables were not done", failed, len(outcomes))
 	}

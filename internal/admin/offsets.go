@@ -62,14 +62,6 @@ func (s Stored) position() (offsets.Position, bool) {
 	return s.Position, s.Status == offsets.Running
 }
 
-// unfinished counts the tables' snapshots and backfills.
-func (s Stored) unfinished() (n int) {
-	for table := range s.All() {
-		n += len(table.Readings())
-	}
-	return n
-}
-
 // PlanSet prepares to move a connector's position to an LSN, in PostgreSQL's form or as Debezium's number; to "slot",
 // the place up to which the slot is confirmed; to "now", the end of the log; or to "next", which passes over the
 // transaction that the connector has stopped in.
@@ -189,7 +181,7 @@ func (c *Change) discard(cfg *config.Source, stored Stored) {
 	} else {
 		c.step("mark connector %s, which has no position, as reset", cfg.Name)
 	}
-	if n := stored.unfinished(); n > 0 {
+	if n := len(Readings(stored.State)); n > 0 {
 		c.step("give up its unfinished snapshots and backfills (%d)", n)
 	}
 }

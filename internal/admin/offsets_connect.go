@@ -154,7 +154,7 @@ func PlanSinkOffsets(ctx context.Context, cfg *config.Sink, log *slog.Logger, li
 		if err != nil || numberErr != nil || partition.Topic == "" || number < 0 || number != int64(int32(number)) {
 			return nil, refuse(ErrBadOffset, `a sink's partition is like {"kafka_topic": "orders.public.orders", "kafka_partition": 0}`)
 		}
-		position := SinkPosition{partition.Topic, int32(number), Beginning}
+		position := SinkPosition{Topic: partition.Topic, Partition: int32(number), Offset: Beginning}
 		if !given.discards() {
 			var offset sinkOffset
 			err := json.Unmarshal(given.Offset, &offset)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -25,6 +26,8 @@ type SinkPosition struct {
 	Topic     string `json:"topic"`
 	Partition int32  `json:"partition"`
 	Offset    int64  `json:"offset"`
+	// age is the longest that an unread record can have been waiting.
+	age time.Duration
 }
 
 // sink is the two servers of a sink, seen from outside.
@@ -38,7 +41,7 @@ type sink struct {
 
 // withSink connects for the length of work.
 func withSink[R any](ctx context.Context, cfg *config.Sink, log *slog.Logger, work func(*sink) (R, error)) (none R, _ error) {
-	conn, err := postgres.Connect(ctx, cfg.Database, "offsets")
+	conn, err := postgres.Connect(ctx, cfg.Database, "admin")
 	if err != nil {
 		return none, err
 	}
@@ -64,8 +67,12 @@ func (s *sink) positions(ctx context.Context) ([]SinkPosition, error) {
 	if s.table == "" {
 		return []SinkPosition{}, nil
 	}
-	rows, _ := s.conn.Query(ctx, "SELECT topic, partition, next_offset FROM "+s.table+` WHERE sink = $1 ORDER BY topic COLLATE "C", partition`, s.cfg.Name)
-	positions, err := pgx.CollectRows(rows, pgx.RowToStructByPos[SinkPosition]) // which returns the query's error
+	rows, _ := s.conn.Query(ctx, `SELECT topic, partition, next_offset, (extract(epoch FROM now() - complete_at) * 1e9)::int8
+		FROM `+s.table+` WHERE sink = $1 ORDER BY topic COLLATE "C", partition`, s.cfg.Name)
+	positions, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (p SinkPosition, _ error) { // It returns the query's error.
+		err := row.Scan(&p.Topic, &p.Partition, &p.Offset, (*int64)(&p.age))
+		return p, err
+	})
 	if err != nil {
 		return nil, fmt.Errorf("reading the positions of sink %s: %w", s.cfg.Name, err)
 	}
@@ -83,7 +90,7 @@ func (s *sink) members(ctx context.Context) ([]string, error) {
 	}
 	hosts := []string{}
 	for _, member := range groups[s.cfg.Group].Members {
-		hosts = append(hosts, member.ClientHost)
+		hosts = append(hosts, strings.TrimPrefix(member.ClientHost, "/"))
 	}
 	return hosts, nil
 }
@@ -186,7 +193,7 @@ func (s *sink) check(ctx context.Context, p SinkPosition) ([]SinkPosition, error
 		if p.Offset != Beginning && (p.Offset < start || p.Offset > end) {
 			return nil, refuse(ErrBadOffset, "topic %s, partition %d, goes from offset %d to %d, so %d is not in it", p.Topic, partition, start, end, p.Offset)
 		}
-		checked = append(checked, SinkPosition{p.Topic, partition, p.Offset})
+		checked = append(checked, SinkPosition{Topic: p.Topic, Partition: partition, Offset: p.Offset})
 	}
 	if len(checked) == 0 {
 		return nil, refuse(ErrBadOffset, "topic %s has partitions 0 to %d, and no partition %d", p.Topic, len(ends[p.Topic])-1, p.Partition)

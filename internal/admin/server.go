@@ -76,10 +76,11 @@ type Slot struct {
 // server is what one look at the source showed.
 type server struct {
 	End   offsets.LSN
-	Now   time.Time
 	Slots []*Slot
 	// Leader holds the lock of the connector's slot.
 	Leader *Holder
+	// Standbys counts the sessions that keep asking for that lock, as far as this role can see them.
+	Standbys int
 }
 
 func look(ctx context.Context, conn *pgx.Conn, slot string) (*server, error) {
@@ -89,11 +90,13 @@ func look(ctx context.Context, conn *pgx.Conn, slot string) (*server, error) {
 		holder AS (
 			SELECT pid, json_build_object('pid', pid, 'application', application_name, 'address', host(client_addr), 'since', backend_start) AS json
 			FROM pg_stat_activity)
-		SELECT json_build_object('End', log.lsn, 'Now', now(),
+		SELECT json_build_object('End', log.lsn,
 			'Leader', (SELECT holder.json FROM pg_locks l JOIN holder USING (pid)
 				WHERE locktype = 'advisory' AND granted AND pid <> pg_backend_pid()
 				AND (classid::int8, objid::int8, objsubid) = ($1::int8 >> 32, $1::int8 & 4294967295, 1)
 				AND l.database = (SELECT oid FROM pg_database WHERE datname = current_database()) LIMIT 1),
+			'Standbys', (SELECT count(*) FROM pg_stat_activity a WHERE application_name LIKE 'walpost %' AND datname = current_database()
+				AND query LIKE '%pg\_try\_advisory\_lock(' || $1::int8 || ')%' AND NOT EXISTS (SELECT FROM pg_locks WHERE pid = a.pid AND locktype = 'advisory')),
 			'Slots', (SELECT json_agg(json_build_object(
 					'name', slot_name, 'database', database, 'plugin', plugin, 'temporary', temporary,
 					'reader', (SELECT json FROM holder WHERE pid = active_pid),

@@ -1,0 +1,331 @@
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/walpost/walpost/envelope"
+	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/internal/kafka"
+	"github.com/walpost/walpost/internal/postgres"
+	"github.com/walpost/walpost/offsets"
+)
+
+// Status is what a pipeline's servers say of it.
+type Status struct {
+	// Connector is nil for a file with only sinks.
+	Connector  *ConnectorStatus `json:"connector"`
+	Sinks      []*SinkStatus    `json:"sinks"`
+	OtherSlots []OtherSlot      `json:"otherSlots"`
+	// Problems are servers that could not be asked, and faults that will not pass by themselves.
+	Problems []string `json:"problems"`
+}
+
+// State is what a connector is doing.
+type State string
+
+// The states.
+const (
+	Unknown      State = "unknown"
+	Stopped      State = "stopped"
+	Starting     State = "starting"
+	Snapshotting State = "snapshotting"
+	Streaming    State = "streaming"
+	// Foreign means that something other than walpost reads the slot, such as Debezium.
+	Foreign State = "foreign"
+)
+
+// ConnectorStatus is the connector's part of a [Status].
+type ConnectorStatus struct {
+	Name     string  `json:"name"`
+	State    State   `json:"state"`
+	Leader   *Holder `json:"leader"`
+	Standbys int     `json:"standbys"`
+	// Slot is nil if it does not exist, or the server could not be asked.
+	Slot *Slot `json:"slot"`
+	// Offset is "none", or the stored offset's status. It is empty if Kafka could not be asked.
+	Offset   offsets.Status    `json:"offset,omitempty"`
+	Position *offsets.Position `json:"position"`
+	// LagSeconds is the longest that a committed change can have been waiting to be published. It is nil if that is unknown.
+	LagSeconds *float64  `json:"lagSeconds"`
+	Snapshots  []Reading `json:"snapshots"`
+}
+
+// Reading is an unfinished snapshot or backfill of one table.
+type Reading struct {
+	Table string `json:"table"`
+	// Kind is "snapshot" or "backfill".
+	Kind   string `json:"kind"`
+	Paused bool   `json:"paused"`
+	Rows   int64  `json:"rows"`
+	// Total is the planner's estimate, and zero until the reading has begun.
+	Total int64 `json:"estimatedRows"`
+}
+
+// Readings lists a connector's unfinished snapshots and backfills.
+func Readings(state *offsets.State) []Reading {
+	readings := []Reading{}
+	for _, table := range state.Tables() {
+		for i, r := range table.Readings() {
+			reading := Reading{Table: table.String(), Kind: "snapshot", Rows: r.Rows, Total: max(r.Total, r.Rows)}
+			if i >= len(table.Snapshots) {
+				reading.Kind, reading.Paused = "backfill", state.Signals.Paused
+			}
+			readings = append(readings, reading)
+		}
+	}
+	return readings
+}
+
+// OtherSlot is a slot on the same server that is not the connector's.
+type OtherSlot struct {
+	*Slot
+	// LikelyOrphan is set if nothing reads it, and it is no standby's copy of a failover slot.
+	LikelyOrphan bool `json:"likelyOrphan"`
+}
+
+// SinkStatus is one sink's part of a [Status].
+type SinkStatus struct {
+	Name string `json:"name"`
+	// Copies has the host of each one that runs. It and LagRecords are nil if a server could not be asked.
+	Copies     []string   `json:"copies"`
+	LagRecords *int64     `json:"lagRecords"`
+	Topics     []TopicLag `json:"topics"`
+}
+
+// TopicLag is how far a sink is behind in one topic.
+type TopicLag struct {
+	Topic string `json:"topic"`
+	// Records counts offsets, of which Kafka also spends one on the end of each transaction.
+	Records int64 `json:"lagRecords"`
+	// Seconds is the longest that one of them can have been waiting. It is nil if the sink has yet to read the topic.
+	Seconds *float64 `json:"lagSeconds"`
+}
+
+// Survey asks the servers side by side, so that one that is down costs only its own part. It changes nothing,
+// and needs no running walpost.
+func Survey(ctx context.Context, pipeline *config.Pipeline, log *slog.Logger) *Status {
+	status := &Status{Sinks: []*SinkStatus{}, OtherSlots: []OtherSlot{}, Problems: []string{}}
+	errs := make([]error, 1+len(pipeline.Sinks))
+	var all sync.WaitGroup
+	if pipeline.Source != nil {
+		all.Go(func() { errs[0] = status.surveyConnector(ctx, pipeline.Source, log) })
+	}
+	for i, cfg := range pipeline.Sinks {
+		found := &SinkStatus{Name: cfg.Name, Topics: []TopicLag{}}
+		status.Sinks = append(status.Sinks, found)
+		all.Go(func() {
+			if _, err := withSink(ctx, cfg, log, func(s *sink) (any, error) { return nil, s.survey(ctx, found) }); err != nil {
+				errs[1+i] = err
+			}
+		})
+	}
+	all.Wait()
+	for _, err := range errs {
+		status.problem(err)
+	}
+	return status
+}
+
+// problem lists what went wrong, but a server that several parts share only once.
+func (s *Status) problem(err error) {
+	if err == nil {
+		return
+	}
+	if text := kafka.WithGrant(err).Error(); !slices.Contains(s.Problems, text) {
+		s.Problems = append(s.Problems, text)
+	}
+}
+
+func (s *Status) surveyConnector(ctx context.Context, cfg *config.Source, log *slog.Logger) error {
+	c := &ConnectorStatus{Name: cfg.Name, State: Unknown, Snapshots: []Reading{}}
+	s.Connector = c
+	server, serverErr := c.surveyServer(ctx, cfg)
+	if s.problem(serverErr); server != nil {
+		for _, slot := range server.Slots {
+			if slot != c.Slot {
+				s.OtherSlots = append(s.OtherSlots, OtherSlot{slot, slot.Reader == nil && !slot.Synced && !slot.Temporary})
+			}
+		}
+	}
+	state, _, err := offsets.Load(ctx, cfg, log)
+	if err != nil {
+		return err
+	}
+	if c.Offset, c.Snapshots = state.Status, Readings(state); state.Status == "" {
+		c.Offset = "none"
+	}
+	streams := state.Status == offsets.Running && state.Slot != ""
+	if streams {
+		c.Position = &state.Position
+	}
+	if c.Leader != nil && slices.ContainsFunc(c.Snapshots, func(r Reading) bool { return r.Kind == "snapshot" }) {
+		c.State = Snapshotting
+	}
+	if streams && server != nil {
+		s.problem(lostSlot(cfg, state, c.Slot))
+	}
+	if streams && c.LagSeconds == nil {
+		c.LagSeconds, err = canaryAge(ctx, cfg, log)
+	}
+	return err
+}
+
+func (c *ConnectorStatus) surveyServer(ctx context.Context, cfg *config.Source) (*server, error) {
+	conn, err := postgres.Connect(ctx, cfg.Database, "status")
+	if err != nil {
+		return nil, err
+	}
+	defer postgres.Close(conn)
+	server, err := look(ctx, conn, cfg.Slot.Name)
+	if err != nil {
+		return nil, err
+	}
+	c.Leader, c.Standbys = server.Leader, server.Standbys
+	if slot := server.slot(cfg.Slot.Name); slot != nil && slot.Database == cfg.Database.Name {
+		c.Slot = slot
+	}
+	switch read := c.Slot != nil && c.Slot.Reader != nil; {
+	case read && c.Leader != nil && c.Slot.Reader.PID == c.Leader.PID:
+		c.State = Streaming
+		c.LagSeconds, err = timeToConfirm(ctx, conn, c.Slot, server.End)
+	case read:
+		c.State = Foreign
+		if c.Leader != nil { // It has the lock, and waits for the slot.
+			c.Leader, c.Standbys = nil, c.Standbys+1
+		}
+	case c.Leader != nil:
+		c.State = Starting
+	default:
+		c.State = Stopped
+	}
+	return server, err
+}
+
+// timeToConfirm measures how long the slot takes to pass the present end of the log, if that is soon.
+func timeToConfirm(ctx context.Context, conn *pgx.Conn, slot *Slot, end offsets.LSN) (*float64, error) {
+	const limit = 2 * time.Second
+	for begun := time.Now(); time.Since(begun) < limit; {
+		var passed bool
+		err := conn.QueryRow(ctx, "SELECT coalesce(bool_or(confirmed_flush_lsn >= $2::text::pg_lsn), false) FROM pg_replication_slots WHERE slot_name = $1",
+			slot.Name, end.String()).Scan(&passed)
+		if err != nil || passed {
+			return seconds(time.Since(begun)), err
+		}
+		if err := pause(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return nil, nil
+}
+
+func seconds(d time.Duration) *float64 { return new(max(d, 0).Round(time.Millisecond).Seconds()) }
+
+// canaryAge returns how old the connector's last canary is: all that was committed before it is in Kafka.
+func canaryAge(ctx context.Context, cfg *config.Source, log *slog.Logger) (*float64, error) {
+	const tail = 4096
+	var age *float64
+	err := kafka.ReadTail(ctx, cfg.Consumer, log, envelope.ControlTopic(cfg.Topics.Prefix), tail, func(record *kgo.Record) error {
+		var control envelope.Control
+		if json.Unmarshal(record.Value, &control) == nil && control.Canary != nil && control.Canary.Connector == cfg.Name {
+			if age = seconds(time.Since(control.Canary.Time)); control.Canary.Final {
+				age = nil
+			}
+		}
+		return nil
+	})
+	// The connector itself only writes that topic.
+	if errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.TopicAuthorizationFailed) {
+		return nil, nil
+	}
+	return age, err
+}
+
+// lostSlot says why a connector with a position cannot go on from it, if its slot is the cause.
+func lostSlot(cfg *config.Source, state *offsets.State, slot *Slot) error {
+	cure := "Run `walpost offsets FILE reset` and start the connector, which takes a new snapshot"
+	if cfg.Snapshot.Mode == config.SnapshotWhenNeeded {
+		cure = "Under snapshot.mode=when_needed the connector takes a new snapshot"
+	}
+	switch {
+	case state.Slot != cfg.Slot.Name:
+		return fmt.Errorf("the stored position is in slot %s, and slot.name is now %s. Change slot.name back", state.Slot, cfg.Slot.Name)
+	case slot == nil:
+		return fmt.Errorf("slot %s does not exist in database %s, so the changes since %s cannot be streamed. If this is the right server: %s",
+			cfg.Slot.Name, cfg.Database.Name, state.Position.Commit, cure)
+	case slot.Invalid != "":
+		return fmt.Errorf("the server has invalidated slot %s (%s), so the changes since %s cannot be streamed. %s", slot.Name, slot.Invalid, state.Position.Commit, cure)
+	}
+	return nil
+}
+
+func (s *sink) survey(ctx context.Context, status *SinkStatus) (err error) {
+	if status.Copies, err = s.members(ctx); err != nil {
+		return err
+	}
+	topics, err := s.topics(ctx)
+	if err != nil || len(topics) == 0 {
+		if err == nil {
+			status.LagRecords = new(int64)
+		}
+		return err
+	}
+	// The ends come first, so that a sink that keeps up shows no lag for the time that asking takes.
+	starts, startsErr := s.admin.ListStartOffsets(ctx, topics...)
+	ends, endsErr := s.admin.ListCommittedOffsets(ctx, topics...)
+	if err := errors.Join(startsErr, endsErr, starts.Error(), ends.Error()); err != nil {
+		return fmt.Errorf("listing the offsets of the topics of sink %s: %w", s.cfg.Name, err)
+	}
+	positions, err := s.positions(ctx)
+	if err != nil {
+		return err
+	}
+	stored := map[envelope.Position]SinkPosition{}
+	for _, p := range positions {
+		stored[envelope.Position{Topic: p.Topic, Partition: p.Partition}] = p
+	}
+	status.LagRecords = new(int64)
+	for _, topic := range topics {
+		lag, age, known := TopicLag{Topic: topic}, time.Duration(0), true
+		for partition, end := range ends[topic] {
+			p, ok := stored[envelope.Position{Topic: topic, Partition: partition}]
+			if behind := end.Offset - max(p.Offset, starts[topic][partition].Offset); behind > 0 {
+				lag.Records, age, known = lag.Records+behind, max(age, p.age), known && ok && p.Offset != Beginning
+			}
+		}
+		if known {
+			lag.Seconds = seconds(age)
+		}
+		status.Topics = append(status.Topics, lag)
+		*status.LagRecords += lag.Records
+	}
+	return nil
+}
+
+// topics returns those that the sink reads.
+func (s *sink) topics(ctx context.Context) ([]string, error) {
+	all, err := s.admin.ListTopics(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("listing the topics: %w", err)
+	}
+	var topics []string
+	for _, topic := range slices.Sorted(maps.Keys(all)) {
+		if reads, err := s.cfg.Reads(topic); err != nil {
+			return nil, err
+		} else if reads && topic != s.cfg.DeadLetters || topic == s.cfg.TransactionTopic {
+			topics = append(topics, topic)
+		}
+	}
+	return topics, nil
+}
