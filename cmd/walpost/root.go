@@ -104,12 +104,7 @@ func (a *app) load(path string, need config.Need) (*config.Pipeline, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(pipeline.Ignored) > 0 {
-		a.log.Info("ignoring properties that have no effect here", "properties", strings.Join(pipeline.Ignored, ","))
-	}
-	for _, warning := range pipeline.Warnings {
-		a.log.Warn(warning.String())
-	}
+	pipeline.Log(a.log)
 	return pipeline, nil
 }
 

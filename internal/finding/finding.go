@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"regexp"
 	"strings"
 )
 
@@ -70,7 +71,7 @@ type Finding struct {
 	Logged bool `json:"-"`
 }
 
-// FromError takes an error whose text has the form "problem; cure" or "problem. Cure", as most of walpost's have.
+// FromError takes an error whose text has the form "problem. Cure", "problem; cure" or "problem: set …", as most of walpost's have.
 func FromError(check Check, property string, err error) Finding {
 	f := Finding{Severity: Error, Check: check, Property: property}
 	f.Problem, f.Cure = split(err.Error())
@@ -82,11 +83,16 @@ func Unfinished(err error) Finding {
 	return Finding{Severity: Error, Check: Connection, Problem: "the checks could not be finished: " + err.Error()}
 }
 
+var imperative = regexp.MustCompile(`: (set|give|rename|register|choose|remove) `)
+
 func split(text string) (problem, cure string) {
 	for _, joint := range []string{". ", "; "} {
 		if problem, cure, ok := strings.Cut(text, joint); ok {
 			return problem, cure
 		}
+	}
+	if at := imperative.FindStringIndex(text); at != nil {
+		return text[:at[0]], text[at[0]+len(": "):]
 	}
 	return text, ""
 }

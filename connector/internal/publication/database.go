@@ -8,10 +8,11 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/internal/postgres"
 )
 
 // mark is the comment by which we know a publication that we made.
-const mark = "Kept by walpost, which adds each table that it captures."
+const mark = postgres.PublicationMark
 
 // database is what one look at the catalogs showed.
 type database struct {
