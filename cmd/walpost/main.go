@@ -39,13 +39,18 @@ func execute() int {
 	if err == nil || (ctx.Err() != nil && errors.Is(err, context.Canceled)) {
 		return exitDone
 	}
-	app.report(err)
+	if !errors.Is(err, errReported) {
+		app.report(err)
+	}
 	_, badUsage := errors.AsType[usageError](err)
 	if _, badConfig := errors.AsType[*config.Error](err); badUsage || badConfig {
 		return exitUsage
 	}
 	return exitFailed
 }
+
+// errReported ends a command that has printed why it failed.
+var errReported = errors.New("failed")
 
 // usageError is a mistake on the command line.
 type usageError struct{ error }

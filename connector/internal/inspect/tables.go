@@ -1,0 +1,156 @@
+package inspect
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/walpost/walpost/connector/internal/catalog"
+	"github.com/walpost/walpost/connector/internal/emit"
+	"github.com/walpost/walpost/connector/internal/fault"
+	"github.com/walpost/walpost/connector/internal/publication"
+	"github.com/walpost/walpost/connector/internal/publish"
+	"github.com/walpost/walpost/envelope"
+	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/internal/finding"
+	"github.com/walpost/walpost/internal/registry"
+	"github.com/walpost/walpost/offsets"
+)
+
+// tables compiles each table's plan as the connector would, and checks what comes of that.
+func (i *inspection) tables(ctx context.Context, published *publication.Inspection) ([]*envelope.Table, error) {
+	ctx, first := registry.Rehearse(ctx), len(i.found)
+	rehearsal, err := publish.Rehearse(ctx, i.Config, i.found.Logger(finding.Topics))
+	if err != nil {
+		return nil, err
+	}
+	emitter, err := emit.New(ctx, i.Config, i.found.Logger(finding.Columns), rehearsal.Topics, offsets.New(i.Config.Name), &publish.Batch{}, nil)
+	if err != nil {
+		return nil, err
+	}
+	// due has the tables that a first start reads at once, and their topics. Trouble with any other may never come.
+	due := map[string]bool{}
+	defer func() {
+		for at := first; at < len(i.found); at++ {
+			f := &i.found[at]
+			f.Tolerated = f.Tolerated || !due[f.Table] && !due[f.Topic]
+		}
+	}()
+
+	var compiled []*emit.Table
+	var shapes []*envelope.Table
+	var oids []uint32
+	described := catalog.New(i.Config)
+	for _, t := range published.Tables {
+		if i.Known != nil && i.Known(t) {
+			continue
+		}
+		read, err := i.snapshotted(t)
+		if err != nil {
+			return shapes, err
+		}
+		due[t.String()], oids = read && !published.Waiting[t.OID], append(oids, t.OID)
+		table, err := i.table(ctx, described, emitter, t)
+		if err != nil {
+			return shapes, err
+		} else if table == nil {
+			continue
+		}
+		topic := table.Topic.Name
+		compiled, shapes = append(compiled, table), append(shapes, table.Shape())
+		due[topic], rehearsal.Keyless[topic] = due[topic] || due[t.String()], len(table.Shape().Key) == 0
+	}
+	if err := i.rowSecurity(ctx, oids); err != nil {
+		return shapes, err
+	}
+	if i.Publisher != nil {
+		found, err := rehearsal.Compare(ctx, i.Publisher)
+		if i.found.Add(found...); err != nil {
+			return shapes, err
+		}
+	}
+	return shapes, i.largeValues(ctx, compiled)
+}
+
+func (i *inspection) isSignalTable(schema, name string) bool {
+	return schema == i.Config.Signals.Schema && name == i.Config.Signals.Table
+}
+
+func (i *inspection) snapshotted(t publication.Table) (bool, error) {
+	if i.Resuming || i.Config.Snapshot.Mode == config.SnapshotNoData || i.isSignalTable(t.Schema, t.Name) {
+		return false, nil
+	}
+	return i.Config.Snapshot.Includes(t.Schema, t.Name)
+}
+
+// table returns nil for a table that is gone, or that has no plan.
+func (i *inspection) table(ctx context.Context, described *catalog.Catalog, emitter *emit.Emitter, t publication.Table) (*emit.Table, error) {
+	fail := func(check finding.Check, err error) {
+		f := finding.FromError(check, "table.include.list", err)
+		f.Table = t.String()
+		i.found.Add(f)
+	}
+	var table *emit.Table
+	source, err := described.Current(ctx, i.Conn, t.OID)
+	if err == nil {
+		streamsDeletes := i.Config.Snapshot.Mode != config.SnapshotInitialOnly && !i.Config.Events.Skipped[envelope.OpDelete]
+		if err := source.CheckKey(); err != nil && streamsDeletes {
+			fail(finding.Keys, err)
+			f := &i.found[len(i.found)-1]
+			f.Property, f.SQL, f.Logged = "message.key.columns", []string{fullIdentity(source)}, true
+		}
+		table, err = emitter.Table(ctx, source)
+	}
+	switch {
+	case errors.Is(err, catalog.ErrNoTable):
+	case fault.Transient(err), ctx.Err() != nil:
+		return nil, errors.Join(err, ctx.Err())
+	case err != nil && (i.Config.Key.Format == config.Avro || i.Config.Value.Format == config.Avro):
+		fail(finding.Registry, err)
+	case err != nil:
+		fail(finding.Columns, err)
+	case len(source.Key) == 0 && !i.isSignalTable(t.Schema, t.Name) && !slices.ContainsFunc(i.found, keysOf(t)):
+		i.found.Add(finding.Finding{
+			Severity: finding.Note, Check: finding.Keys, Property: "message.key.columns", Table: t.String(),
+			Problem: "the table has no key, so its records all go to one partition, its topic cannot be compacted, and a sink can only append them",
+			Cure:    "add a primary key, or name unique columns in message.key.columns",
+		})
+	}
+	return table, nil
+}
+
+func keysOf(t publication.Table) func(finding.Finding) bool {
+	name := t.String()
+	return func(f finding.Finding) bool { return f.Check == finding.Keys && f.Table == name }
+}
+
+func fullIdentity(t *catalog.Table) string {
+	return "ALTER TABLE " + pgx.Identifier{t.Schema, t.Name}.Sanitize() + " REPLICA IDENTITY FULL;"
+}
+
+// rowSecurity finds the tables whose policies apply to our role. The stream ignores them, but a read would fail.
+func (i *inspection) rowSecurity(ctx context.Context, oids []uint32) error {
+	if len(oids) == 0 {
+		return nil
+	}
+	var table, role string
+	rows, _ := i.Conn.Query(ctx, `
+		SELECT nspname || '.' || relname, quote_ident(current_user) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+		WHERE c.oid = ANY ($1) AND CASE WHEN relrowsecurity THEN row_security_active(c.oid) END ORDER BY 1`, oids)
+	_, err := pgx.ForEachRow(rows, []any{&table, &role}, func() error {
+		_, overridden := i.Config.Snapshot.Overrides[table]
+		i.found.Add(finding.Finding{
+			Severity: finding.Error, Check: finding.RowSecurity, Property: "database.user", Table: table, Tolerated: overridden,
+			Problem: "row-level security would hide rows from role " + role + ", so snapshots, backfills and unchanged large values cannot be read",
+			Cure:    "have an administrator run", SQL: []string{"ALTER ROLE " + role + " BYPASSRLS;"},
+		})
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("looking for row-level security: %w", err)
+	}
+	return nil
+}
