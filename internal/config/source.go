@@ -26,6 +26,8 @@ type Source struct {
 	Snapshot               Snapshot
 	Signals                Signals
 	Retry                  Retry
+	// Canary is the time between canaries, or zero if there are none.
+	Canary time.Duration
 }
 
 // Slot is the replication slot and how it is read.

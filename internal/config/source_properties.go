@@ -80,6 +80,7 @@ var sourceProperties = []section{
 		{name: "event.processing.failure.handling.mode", def: "fail", values: []string{"fail", "warn", "skip", "ignore"}, doc: "All but `fail` drop, with a warning, a change that cannot be encoded or is too large for its topic."},
 		{name: "errors.tolerance", def: "none", values: []string{"none", "all"}, doc: "`all` does the same."},
 		{name: "heartbeat.interval.ms", def: "0", doc: "The time between heartbeat records; 0 sends none. The slot advances without them."},
+		canaryProperty,
 		{name: "heartbeat.action.query", doc: "SQL to run with each heartbeat."},
 		refused("toasted.value.placeholder", "Debezium 2.0 renamed it to `unavailable.value.placeholder`."),
 		refused("truncate.handling.mode", "Use `skipped.operations=none` to publish truncates.", "skip"),

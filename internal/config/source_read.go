@@ -26,6 +26,7 @@ func readSource(s *settings) *Source {
 		Key:         s.converter("key"),
 		Value:       s.converter("value"),
 		Heartbeat:   Heartbeat{Interval: s.millis("heartbeat.interval.ms"), Query: s.text("heartbeat.action.query")},
+		Canary:      readCanary(s),
 		Snapshot:    readSnapshot(s),
 		Retry:       Retry{Max: s.integer("errors.max.retries", -1, math.MaxInt32), MaxWait: s.millis("retriable.restart.connector.wait.ms")},
 	}

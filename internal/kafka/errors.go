@@ -44,7 +44,7 @@ var tlsProperties = certs.Properties{
 
 // explain adds the cure to a failure to connect.
 func explain(cfg config.Kafka, err error) error {
-	return retry.Reword(err, "cannot connect to Kafka at %s: %s", strings.Join(cfg.Brokers, ","), diagnose(cfg, err))
+	return retry.Reword(errors.Join(err, errUnreachable), "cannot connect to Kafka at %s: %s", strings.Join(cfg.Brokers, ","), diagnose(cfg, err))
 }
 
 func diagnose(cfg config.Kafka, err error) string {

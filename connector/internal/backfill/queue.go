@@ -13,6 +13,7 @@ import (
 
 	"github.com/walpost/walpost/connector/internal/catalog"
 	"github.com/walpost/walpost/envelope"
+	"github.com/walpost/walpost/internal/monitor"
 	"github.com/walpost/walpost/offsets"
 )
 
@@ -153,6 +154,7 @@ func (r *Runner) conclude(ctx context.Context, table *offsets.Table, b *offsets.
 		r.emitter.Log(slog.LevelInfo, "backfill stopped", "table", outcome.Table, "signal", b.Signal, "rows", b.Rows)
 	default:
 		outcome.Failure = failure.Error()
+		monitor.From(ctx).CountError(monitor.SnapshotFailed)
 		r.emitter.Log(slog.LevelError, "backfill failed", "table", outcome.Table, "signal", b.Signal, "rows", b.Rows, "error", failure)
 		if b.Floor {
 			table.OID = 0 // The topic lacks its rows, so the next start takes it for a new table again.

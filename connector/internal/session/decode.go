@@ -152,6 +152,7 @@ func (s *session) commit(ctx context.Context, end offsets.LSN) error {
 	}
 	if s.open = false; fresh {
 		s.state.Previous = max(s.state.Previous, end)
+		s.report.transactions++
 	}
 	return nil
 }
@@ -233,6 +234,10 @@ func (s *session) logical(ctx context.Context, m *wal.Message) error {
 		s.step(s.at.Next(m.LSN))
 		message.Event = *s.changeEvent(envelope.OpMessage, m.LSN)
 		return s.done(s.emitter.Message(ctx, message, true))
+	}
+	if logical.Prefix == canaryPrefix {
+		s.reach(m.LSN)
+		return nil
 	}
 	// It stands for itself, like a transaction that has ended at its LSN.
 	if offsets.Between(m.LSN).Compare(s.state.Position) <= 0 {

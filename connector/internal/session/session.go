@@ -80,6 +80,9 @@ type session struct {
 	exporter    *exporter
 	standoff    standoff
 
+	report report
+	canary canary
+
 	decoder
 }
 
@@ -142,6 +145,7 @@ func (s *session) lead(ctx context.Context, patience time.Duration) error {
 		return err
 	}
 	failpoint.LockTaken.Reach()
+	s.report.begin(ctx)
 	if err := wal.Evict(ctx, s.lockHolder(), s.log, s.cfg.Slot.Name); err != nil {
 		return err
 	}

@@ -27,6 +27,7 @@ import (
 	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/internal/failpoint"
+	"github.com/walpost/walpost/internal/monitor"
 	"github.com/walpost/walpost/internal/postgres"
 	"github.com/walpost/walpost/offsets"
 )
@@ -190,6 +191,7 @@ func (s *Snapshot) conclude(ctx context.Context, j *job, failure error) error {
 	switch {
 	case failure != nil:
 		outcome.Failure, status = failure.Error(), "SQL_EXCEPTION"
+		monitor.From(ctx).CountError(monitor.SnapshotFailed)
 		s.env.Emitter.Log(slog.LevelError, "snapshot failed", "table", outcome.Table, "signal", outcome.Signal, "error", failure)
 	case j.progress.Floor && j.query == "":
 		s.env.Emitter.Floor(j.table, *j.progress.Since, envelope.FloorSnapshot)

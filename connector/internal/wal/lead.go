@@ -9,6 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/walpost/walpost/internal/monitor"
 	"github.com/walpost/walpost/internal/postgres"
 )
 
@@ -58,6 +59,9 @@ func Lead(ctx context.Context, conn *pgconn.PgConn, log *slog.Logger, slot strin
 			}
 			if patience > 0 && time.Since(begun) > patience {
 				return fmt.Errorf("%w: slot %s is in use. Stop every copy of walpost, and Debezium, first", ErrInUse, slot)
+			}
+			if time.Since(begun) > contendEvery {
+				monitor.From(ctx).StandBy(step.waiting)
 			}
 			if patience == 0 && time.Now().After(remindAt) {
 				remindAt = time.Now().Add(remindEvery)
