@@ -132,7 +132,7 @@ func TestEveryMistakeIsReportedAtOnceWithItsLine(t *testing.T) {
     "snapshot.mode": "sometimes",
     "column.exclude.list": "(",
     "transforms": "unwrap",
-    "transforms.unwrap.type": "io.debezium.transforms.ExtractNewRecordState",
+    "transforms.unwrap.type": "com.example.ExtractNewState",
     "topic.prefix": "my shop",
     "tombstones.on.delete": "maybe"
   }
@@ -145,7 +145,7 @@ func TestEveryMistakeIsReportedAtOnceWithItsLine(t *testing.T) {
 		"c.json:6: table.include.lsit: unknown property; did you mean table.include.list?",
 		`c.json:7: snapshot.mode: "sometimes" is not supported; use initial, always`,
 		`c.json:8: column.exclude.list: "(" is not a regular expression`,
-		"c.json:9: transforms: is not supported",
+		"c.json:10: transforms.unwrap.type: walpost has no com.example.ExtractNewState",
 		`c.json:11: topic.prefix: "my shop" cannot be part of a topic's name`,
 		`c.json:12: tombstones.on.delete: "maybe" is neither true nor false`)
 }

@@ -9,7 +9,7 @@ var (
 )
 
 var sourceTable = sync.OnceValue(func() *table {
-	t := new(table).mount(sourceProperties, "").mount(clientProperties, "signal.consumer.").mount(tlsProperties, "signal.consumer.")
+	t := new(table).mount(sourceProperties, "").mount(chainProperties, "").mount(clientProperties, "signal.consumer.").mount(tlsProperties, "signal.consumer.")
 	return t.mountShared()
 })
 
@@ -22,6 +22,7 @@ func (t *table) mountShared() *table {
 	t.mount(connectProperties, "")
 	t.mount(clientProperties, clientPrefixes...).mount(tlsProperties, clientPrefixes...)
 	t.mount(jsonProperties, converterPrefixes...).mount(registryProperties, converterPrefixes...)
+	t.mount(jsonProperties, "key.converter.delegate.converter.type.", "value.converter.delegate.converter.type.")
 	t.mount(tlsProperties, "key.converter.schema.registry.", "value.converter.schema.registry.")
 	return t.mount(workerProperties, "")
 }

@@ -27,7 +27,7 @@ A name that is not on this page is refused. Text in angle brackets stands for an
 `
 
 func allSections() []section {
-	return slices.Concat(connectProperties, sourceProperties, jsonProperties, registryProperties,
+	return slices.Concat(connectProperties, sourceProperties, jsonProperties, registryProperties, chainProperties, pluginSections(),
 		sinkProperties, targetProperties, clientProperties, tlsProperties, restProperties, workerProperties)
 }
 
