@@ -64,7 +64,8 @@ type Kafka struct {
 	control control
 	topics  discovery
 	sizer   fetchSizer
-	news    Batch // from the control topics, for the next batch
+	news    Batch             // from the control topics, for the next batch
+	headers []envelope.Header // is cut up for records, so that they do not each allocate
 
 	// mu guards what follows against the group's callbacks.
 	mu         sync.Mutex
@@ -284,7 +285,7 @@ func (k *Kafka) take(ctx context.Context, record *kgo.Record, batch *Batch) erro
 		if k.assembler != nil {
 			events = &p.queue
 		}
-		*events = append(*events, envelope.Event{Record: recordOf(record)})
+		*events = append(*events, envelope.Event{Record: k.recordOf(record)})
 		last := len(*events) - 1
 		event := &(*events)[last]
 		isEvent, err := k.decode(ctx, event)
@@ -337,10 +338,13 @@ func (k *Kafka) decodeOnce(ctx context.Context, e *envelope.Event) (err error) {
 	return nil
 }
 
-func recordOf(r *kgo.Record) envelope.Record {
+func (k *Kafka) recordOf(r *kgo.Record) envelope.Record {
 	record := envelope.Record{Position: partitionID{r.Topic, r.Partition}.at(r.Offset), Key: r.Key, Value: r.Value, Time: r.Timestamp}
-	if len(r.Headers) > 0 {
-		record.Headers = make([]envelope.Header, len(r.Headers))
+	if n := len(r.Headers); n > 0 {
+		if len(k.headers) < n {
+			k.headers = make([]envelope.Header, max(n, 512))
+		}
+		record.Headers, k.headers = k.headers[:n:n], k.headers[n:]
 		for i, header := range r.Headers {
 			record.Headers[i] = envelope.Header(header)
 		}

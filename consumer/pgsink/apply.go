@@ -78,6 +78,10 @@ func (s *session) applyWhole(ctx context.Context, changes []change, batch *consu
 
 const foreignKeyViolation = "23503"
 
+// backlogFrom is the size of a batch that shows the sink to be behind. Its commit does not wait for the disk, just as
+// those of PostgreSQL's own subscriptions do not: a crash that loses the rows loses their positions too.
+const backlogFrom = 4096
+
 type applyOptions struct {
 	inOrder bool
 	// partial leaves the transaction open for the next batch.
@@ -94,6 +98,9 @@ func (s *session) apply(ctx context.Context, changes []change, next []envelope.P
 	})
 	if err := s.begin(ctx, changes, alone); err != nil {
 		return err
+	}
+	if len(changes) >= backlogFrom {
+		s.db.queue("SET LOCAL synchronous_commit = off")
 	}
 	if options.partial { // The positions move at the end; until then this lets a successor find the transaction.
 		s.db.queue(fmt.Sprintf("UPDATE %s SET epoch = epoch WHERE sink = %s", s.books.positions, s.books.sink))

@@ -174,6 +174,16 @@ func (r *rows) add(text []byte) {
 	}
 }
 
+// expect makes room for total rows, once there are enough to judge their size by.
+func (r *rows) expect(total int) {
+	const sample, most = 64, 1 << 20
+	if r.count == sample {
+		for i, array := range r.arrays {
+			r.arrays[i] = slices.Grow(array, min(len(array)*total/sample, most))
+		}
+	}
+}
+
 // source returns a subquery s with columns c0, c1 and so on.
 func (r *rows) source() string {
 	var sql strings.Builder

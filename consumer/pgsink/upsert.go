@@ -205,6 +205,7 @@ func (k *keySet) update(p *plan, set string, entries []*entry) (updateStatement,
 			return updateStatement{}, err
 		}
 		k.addKey(r, en)
+		r.expect(len(entries))
 	}
 	for i := range names {
 		names[i] += " = s.c" + strconv.Itoa(i)
