@@ -108,6 +108,10 @@ func readControl(value []byte, decoder *envelope.Decoder, reads func(string) (bo
 			news.Floors = append(news.Floors, *c.Floor)
 		}
 		return err
+	case c.Canary != nil:
+		superseded := func(other envelope.Canary) bool { return other.Connector == c.Canary.Connector }
+		news.Canaries = append(slices.DeleteFunc(news.Canaries, superseded), *c.Canary)
+		return nil
 	default:
 		return nil
 	}

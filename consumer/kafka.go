@@ -174,7 +174,7 @@ func (k *Kafka) read(ctx context.Context) (*Batch, error) {
 			break
 		}
 	}
-	batch.Tables, batch.Floors, k.news = k.news.Tables, k.news.Floors, Batch{}
+	batch.Tables, batch.Floors, batch.Canaries, k.news = k.news.Tables, k.news.Floors, k.news.Canaries, Batch{}
 	if k.assembler != nil {
 		if err = cmp.Or(err, k.assemble(ctx, batch, len(records) == 0)); err != nil {
 			return nil, err

@@ -38,6 +38,8 @@ type Batch struct {
 	// Among assembled transactions a truncate is an event instead, which may also come again after a start.
 	Tables []*envelope.Table
 	Floors []envelope.Floor
+	// Canaries has the latest of each connector that has sent one since the last batch.
+	Canaries []envelope.Canary
 }
 
 // The size at which a source ends a batch.

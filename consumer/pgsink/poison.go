@@ -16,6 +16,7 @@ import (
 
 	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/internal/monitor"
 	"github.com/walpost/walpost/internal/postgres"
 )
 
@@ -77,6 +78,7 @@ func (d *deadLetters) reject(ctx context.Context, record *envelope.Record, cause
 	if err := d.client.ProduceSync(ctx, letter).FirstErr(); err != nil {
 		return fmt.Errorf("%s: %s; and writing it to the dead-letter topic %s: %w", record.Position, cause.Error(), letter.Topic, err)
 	}
+	monitor.From(ctx).CountError(monitor.DeadLetter)
 	d.log.Warn("record set aside", "topic", record.Topic, "partition", record.Partition, "offset", record.Offset, "cause", cause, "to", letter.Topic)
 	return nil
 }

@@ -65,6 +65,7 @@ func (s *session) prepare(ctx context.Context, batch *consumer.Batch) ([]change,
 		if !ok {
 			return nil, err
 		}
+		s.watch.tableStopped(s.db.readable(m.Error()))
 		if !m.table.reported {
 			s.log.Error("table stopped", "table", s.db.readable(m.table.target), "cause", m.problem, "run", s.db.readable(m.sql))
 			m.table.reported = true

@@ -29,10 +29,12 @@ var errResume = errors.New("a stopped table can go on")
 // its settings are not part of the public API.
 func Run(ctx context.Context, cfg *config.Sink, log *slog.Logger) error {
 	log = log.With("sink", cfg.Name)
+	w, stop := startWatch(ctx, cfg, log)
+	defer stop()
 	policy := retry.Policy{Max: cfg.Retry.Max, MaxWait: cfg.Retry.MaxWait, Transient: transient}
 	return policy.Run(ctx, log, func(ctx context.Context, up func()) error {
 		for {
-			if err := runSession(ctx, cfg, log, up); !errors.Is(err, errResume) {
+			if err := w.session(ctx, func() error { return runSession(ctx, cfg, log, w, up) }); !errors.Is(err, errResume) {
 				return err
 			}
 		}
@@ -52,6 +54,7 @@ type session struct {
 	books     books
 	positions *positions
 	dead      *deadLetters
+	watch     *watch
 
 	tables map[tableName]*table
 	// floors wait for the positions to pass their ends.
@@ -61,7 +64,7 @@ type session struct {
 	nextCheck time.Time
 }
 
-func runSession(ctx context.Context, cfg *config.Sink, log *slog.Logger, up func()) error {
+func runSession(ctx context.Context, cfg *config.Sink, log *slog.Logger, w *watch, up func()) error {
 	db, err := connect(ctx, cfg)
 	if err != nil {
 		return err
@@ -73,7 +76,7 @@ func runSession(ctx context.Context, cfg *config.Sink, log *slog.Logger, up func
 	}
 	defer client.Close()
 
-	s := &session{cfg: cfg, log: log, db: db, books: newBooks(cfg), tables: map[tableName]*table{}, stopped: map[partition]stop{}}
+	s := &session{cfg: cfg, log: log, watch: w, db: db, books: newBooks(cfg), tables: map[tableName]*table{}, stopped: map[partition]stop{}}
 	s.positions, s.dead = newPositions(cfg, s.books, client, log), &deadLetters{cfg: cfg, client: client, log: log}
 	if err := s.books.open(ctx, db.conn); err != nil {
 		return err
@@ -90,7 +93,7 @@ func runSession(ctx context.Context, cfg *config.Sink, log *slog.Logger, up func
 
 	up()
 	log.Info("sink started", "group", cfg.Group)
-	err = consumer.Runner{Source: source}.Batches(ctx, s.process)
+	err = consumer.Runner{Source: w.follow(s, source)}.Batches(ctx, s.process)
 	if errors.Is(err, consumer.ErrIncomplete) {
 		return fmt.Errorf("%w. To catch up with what is left of such transactions, run on the target: %s", err, s.books.forget(cfg.TransactionTopic))
 	}
@@ -102,7 +105,7 @@ func (s *session) openSource(ctx context.Context) (*consumer.Kafka, error) {
 	if err != nil {
 		return nil, err
 	}
-	return consumer.OpenKafka(ctx, consumer.KafkaConfig{
+	return consumer.OpenKafka(ctx, s.watch.configure(consumer.KafkaConfig{
 		Connect: func(ctx context.Context, opts ...kgo.Opt) (*kgo.Client, error) {
 			return kafka.Connect(ctx, s.cfg.Kafka, s.log, append(opts, kgo.SessionTimeout(s.cfg.SessionTimeout))...)
 		},
@@ -118,7 +121,7 @@ func (s *session) openSource(ctx context.Context) (*consumer.Kafka, error) {
 		Reject:           s.dead.reject,
 		Decoder:          decoder,
 		Logger:           s.log,
-	})
+	}))
 }
 
 func (s *session) process(ctx context.Context, batch *consumer.Batch) error {

@@ -69,7 +69,7 @@ func (s *session) table(ctx context.Context, name tableName, origin envelope.Ori
 		return t, nil
 	}
 	t := &table{tableName: name, SinkTable: s.cfg.Table(name.schema, name.name), plans: map[*envelope.Column]*plan{}}
-	schema, relation := targetName(s.cfg, t.Target, name, origin)
+	schema, relation := s.cfg.Target(origin.Connector, name.topic, name.schema, name.name)
 	if schema == "" {
 		if err := s.db.conn.QueryRow(ctx, "SELECT coalesce(current_schema(), 'public')").Scan(&schema); err != nil {
 			return nil, err
