@@ -7,6 +7,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/walpost/walpost/integration/audit"
 	"github.com/walpost/walpost/integration/stack"
@@ -46,4 +47,59 @@ func TestMemoryIsBoundedInBytesOnEveryPath(t *testing.T) {
 	check("reading unchanged values again")
 	r.Exits(r.Command("snapshot", "public.wide"), 0)
 	check("a backfill")
+}
+
+// streamingLimit is what the connector may take, in megabytes, whatever it streams and whatever becomes of Kafka.
+const streamingLimit = 150
+
+// checkStreamed checks that the topic of a table has the rows 1 to n in order, and that the connector was within its limit.
+func checkStreamed(r *audit.Rig, table string, n int) {
+	r.Helper()
+	reader := r.Kafka.Reader(r, r.Topic(table))
+	for id := 1; id <= n; {
+		for _, record := range reader.Next(r, min(1000, n+1-id)) {
+			if want := fmt.Sprintf(`{"id":%d}`, id); string(record.Key) != want {
+				r.Fatalf("offset %d has the key %s, want %s", record.Offset, record.Key, want)
+			}
+			id++
+		}
+	}
+	r.Flush()
+	r.Equal("the number of further records", len(reader.Rest(r)), 0)
+	peak := peakMegabytes(r)
+	if r.Logf("the connector's peak was %d MB", peak); peak >= streamingLimit {
+		r.Errorf("want less than %d MB", streamingLimit)
+	}
+}
+
+func TestTransactionOfFiveMillionRowsStreamsInBoundedMemory(t *testing.T) {
+	const rows = 5_000_000
+	r := audit.NewPrivate(t, nil, "CREATE TABLE narrow (id int PRIMARY KEY, note text)", stack.Properties{"provide.transaction.metadata": "true"})
+	r.Start()
+	r.Session(fmt.Sprintf("INSERT INTO narrow SELECT i, 'row ' || i FROM generate_series(1, %d) i", rows))
+	checkStreamed(r, "narrow", rows)
+}
+
+func TestTwoGigabytesOfWideRowsWaitForKafkaInBoundedMemory(t *testing.T) {
+	const rows = 100_000 // of 20 kB
+	r := audit.NewPrivate(t, nil, "CREATE TABLE wide (id int PRIMARY KEY, body text)")
+	kafka := r.Kafka.Proxy(t)
+	r.Properties["bootstrap.servers"] = kafka.Addr
+	r.Start()
+	const insert = "INSERT INTO wide SELECT i, repeat(md5(i::text), 640) FROM generate_series(%d, %d) i"
+	r.Exec(fmt.Sprintf(insert, 1, 1))
+	r.AwaitAny("wide") // The topic exists, so it is records that will wait.
+
+	kafka.Blackhole()
+	r.Session(fmt.Sprintf(insert, 2, rows))
+	// The connector has read all that it will when the walsender can send no more.
+	var since time.Time
+	r.Await("a walsender that is held up", func() bool {
+		if !stack.Value[bool](r, r.DB, "SELECT count(*) > 0 FROM pg_stat_activity WHERE wait_event = 'WalSenderWriteData'") || since.IsZero() {
+			since = time.Now()
+		}
+		return time.Since(since) > 5*time.Second
+	})
+	kafka.Restore()
+	checkStreamed(r, "wide", rows)
 }
