@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"time"
@@ -34,6 +35,10 @@ func (s *session) loop(ctx context.Context, signals <-chan *kgo.Record) error {
 	if s.cfg.Heartbeat.Interval > 0 && !s.releasing {
 		heartbeat = time.Tick(s.cfg.Heartbeat.Interval)
 	}
+	var sample <-chan time.Time
+	if !s.releasing {
+		sample = time.Tick(s.sampleEvery())
+	}
 	lingered := time.NewTimer(linger)
 	defer lingered.Stop()
 
@@ -47,7 +52,12 @@ func (s *session) loop(ctx context.Context, signals <-chan *kgo.Record) error {
 		if !announced && !s.snapshotDue && !s.releasing {
 			announced = true
 			s.emitter.Log(slog.LevelInfo, "streaming", "slot", s.cfg.Slot.Name, "from", s.state.Position.String(), "tables", len(s.captured))
+			err = s.sample(ctx)
 		}
+		if err = cmp.Or(err, s.passStamps()); err != nil {
+			break
+		}
+		s.reportWork(true)
 		var idle <-chan struct{}
 		if overdue || s.unshipped() {
 			if wait := linger - time.Since(s.shippedAt); s.transaction.Age > behind && wait > 0 {
@@ -58,6 +68,7 @@ func (s *session) loop(ctx context.Context, signals <-chan *kgo.Record) error {
 		}
 		select {
 		case block := <-s.stream.Blocks():
+			s.reportBlock(block)
 			err = s.decode(ctx, block.Messages)
 			s.stream.Release(block)
 		case <-idle:
@@ -66,6 +77,8 @@ func (s *session) loop(ctx context.Context, signals <-chan *kgo.Record) error {
 		case <-tick.C:
 			overdue = s.state.Position != s.shipped
 			err = s.forgetSeen(ctx, 0)
+		case <-sample:
+			err = s.sample(ctx)
 		case <-heartbeat:
 			err = s.emitter.Heartbeat(ctx)
 		case result := <-s.backfills.Results():
@@ -92,6 +105,9 @@ func (s *session) between() bool {
 // attend does what is due beside the stream. Rows that were read from tables go out only between transactions.
 func (s *session) attend(ctx context.Context) error {
 	if s.between() {
+		if s.snapshotDue {
+			s.reportWork(true)
+		}
 		if err := s.snapshotIfDue(ctx); err != nil {
 			return err
 		}
@@ -110,6 +126,7 @@ func (s *session) unshipped() bool { return !s.batch.Empty() || s.state.Touched(
 
 // ship hands the batch to the publisher, as soon as that has committed the one before.
 func (s *session) ship(ctx context.Context) error {
+	s.reportQueued()
 	select {
 	case <-s.publisher.Idle():
 		return s.send(ctx)
@@ -122,6 +139,10 @@ func (s *session) ship(ctx context.Context) error {
 func (s *session) send(ctx context.Context) error {
 	// If this fails the longer list is as true, and the batch should still go.
 	seenErr := s.forgetSeen(ctx, keptUnseen)
+	if err := s.retireCanary(); err != nil {
+		return err
+	}
+	s.reportBatch()
 	topic := offsets.Topic(s.cfg.Topics.Prefix)
 	s.now = time.Now()
 	if err := s.state.Store(func(key, value []byte) { s.batch.Add(topic, key, value, nil, s.now) }); err != nil {
