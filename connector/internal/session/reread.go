@@ -8,7 +8,6 @@ import (
 	"github.com/walpost/walpost/connector/internal/emit"
 	"github.com/walpost/walpost/connector/internal/query"
 	"github.com/walpost/walpost/connector/internal/reread"
-	"github.com/walpost/walpost/connector/internal/visibility"
 	"github.com/walpost/walpost/connector/internal/wal"
 	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/config"
@@ -91,10 +90,7 @@ func (s *session) readAhead(ctx context.Context, table *emit.Table, messages []w
 			needed = len(xids)
 		}
 	}
-	if err := s.awaitVisible(ctx, xids[:needed]); err != nil {
-		return err
-	}
-	answered, err := s.reader.Read(ctx, s.conn, table.Table, requests)
+	answered, err := s.readVisible(ctx, table, xids[:needed], requests)
 	switch {
 	case query.Denied(err) && s.cfg.Events.Unavailable == config.UnavailablePlaceholder:
 		if !s.denied {
@@ -114,22 +110,4 @@ func (s *session) readAhead(ctx context.Context, table *emit.Table, messages []w
 		s.answers[askers[i]] = requests[i]
 	}
 	return nil
-}
-
-// awaitVisible does not keep what came before waiting with it.
-func (s *session) awaitVisible(ctx context.Context, xids []uint32) error {
-	snapshot, err := visibility.Current(ctx, s.conn)
-	if err != nil {
-		return err
-	}
-	s.state.Unseen = snapshot.Unseen(s.state.Unseen)
-	if xids = snapshot.Unseen(xids); len(xids) == 0 {
-		return nil
-	}
-	if s.unshipped() {
-		if err := s.ship(ctx); err != nil {
-			return err
-		}
-	}
-	return visibility.AwaitAll(ctx, s.conn, s.log, xids)
 }
