@@ -39,6 +39,7 @@ type Emitter struct {
 	warned map[string]bool
 	// tallies are those of the tables that have events in the batch.
 	tallies []*tally
+	routing routing
 
 	transaction   transaction
 	heartbeats    fixed[plan.Heartbeat]
@@ -102,7 +103,7 @@ func (e *Emitter) Log(level slog.Level, message string, attributes ...any) {
 // Table is a table in one shape, with its plan and its topic.
 type Table struct {
 	*catalog.Table
-	// Topic is where its records go.
+	// Topic is where its records go. If transforms send them to several topics or to none, it need not exist.
 	Topic *publish.Topic
 	// Describe, if it is set, gives a new description when a row does not fit the schema. ALTER TYPE … ADD VALUE,
 	// for one, sends no Relation message.
@@ -113,6 +114,11 @@ type Table struct {
 	stored *offsets.Table
 	tally  *tally
 	shape  string // a fingerprint of plan.Shape
+	// described is set if shapes and floors are true of its topic: that has all its events, as envelopes, and no others.
+	described bool
+	// scattered is set if Topic is only a name.
+	scattered   bool
+	reselection reselection
 }
 
 // Table compiles a table's plan, and makes sure of its topic.
@@ -121,24 +127,21 @@ func (e *Emitter) Table(ctx context.Context, source *catalog.Table) (*Table, err
 	if err != nil {
 		return nil, err
 	}
-	var topic *publish.Topic
-	if len(source.Key) == 0 {
-		topic, err = e.topics.Keyless(ctx, compiled.Topic)
-	} else {
-		topic, err = e.topics.Table(ctx, compiled.Topic, source.KeyUnique)
-	}
-	if err != nil {
+	t := &Table{Table: source, plan: compiled, name: source.String(), stored: e.state.Table(source.Schema, source.Name)}
+	if err := e.findTopic(ctx, t); err != nil {
 		return nil, err
 	}
+	if err := e.planReselection(t); err != nil {
+		return nil, err
+	}
+	compiled.Shape.Topic = t.Topic.Name
 	shape, err := json.Marshal(compiled.Shape)
 	if err != nil {
 		return nil, fmt.Errorf("describing table %s: %w", source, err)
 	}
 	sum := sha256.Sum256(shape)
-	return &Table{
-		Table: source, Topic: topic, plan: compiled, name: source.String(),
-		stored: e.state.Table(source.Schema, source.Name), shape: hex.EncodeToString(sum[:8]),
-	}, nil
+	t.shape = hex.EncodeToString(sum[:8])
+	return t, nil
 }
 
 func (e *Emitter) recompile(ctx context.Context, t *Table) error {
@@ -160,7 +163,7 @@ func (e *Emitter) recompile(ctx context.Context, t *Table) error {
 // Announce publishes a table's shape for the events from version on, unless it is the last one published.
 // The shape of an empty table lets a sink create it.
 func (e *Emitter) Announce(t *Table, version envelope.Version) error {
-	if t.stored.Shape == t.shape {
+	if t.stored.Shape == t.shape || !t.described {
 		return nil
 	}
 	shape := t.plan.Shape
@@ -192,5 +195,7 @@ func (e *Emitter) announceFresh(t *Table, version envelope.Version) error {
 
 // Floor tells consumers that the table's rows below version are gone.
 func (e *Emitter) Floor(t *Table, version envelope.Version, cause envelope.FloorCause) {
-	e.batch.AddFloor(envelope.Floor{Topic: t.Topic.Name, Schema: t.Schema, Name: t.Name, Version: version, Cause: cause})
+	if t.described {
+		e.batch.AddFloor(envelope.Floor{Topic: t.Topic.Name, Schema: t.Schema, Name: t.Name, Version: version, Cause: cause})
+	}
 }

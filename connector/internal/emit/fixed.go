@@ -2,6 +2,7 @@ package emit
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/walpost/walpost/connector/internal/plan"
 	"github.com/walpost/walpost/connector/internal/publish"
+	"github.com/walpost/walpost/connector/internal/transform"
 )
 
 // fixed is a topic whose schema does not depend on a table. It is set up when its first record is due.
@@ -18,35 +20,52 @@ type fixed[T any] struct {
 	ensure  func(context.Context, string) (*publish.Topic, error)
 
 	plan   *plan.Fixed[T]
-	topic  *publish.Topic
-	record T // here, so that it is not allocated each time
+	topic  *publish.Topic // of the last record
+	record T              // here, so that it is not allocated each time
 }
 
-func (f *fixed[T]) add(ctx context.Context, batch *publish.Batch, record T, now time.Time) error {
-	var err error
-	if f.topic == nil {
+func (f *fixed[T]) add(ctx context.Context, e *Emitter, record T, now time.Time) (err error) {
+	if f.plan == nil {
 		if f.plan, err = f.compile(ctx); err != nil {
-			return err
-		}
-		if f.topic, err = f.ensure(ctx, f.plan.Topic); err != nil {
 			return err
 		}
 	}
 	f.record = record
-	key, err := f.plan.AppendKey(batch.Room(), &f.record)
-	if err != nil {
-		return fmt.Errorf("cannot encode a key for topic %s: %w", f.topic.Name, err)
+	topic, r := f.plan.Topic, plan.Record{}
+	if len(e.cfg.Transforms) == 0 {
+		r.Key, r.Value, err = f.encode(e.batch)
+	} else if r, err = f.plan.Transform(ctx, e.batch, &f.record); err == nil {
+		if topic = r.Topic; r.Dropped {
+			return nil
+		}
 	}
-	key = batch.Keep(key)
-	value, err := f.plan.AppendValue(batch.Room(), &f.record)
-	if err != nil {
-		return fmt.Errorf("cannot encode a record for topic %s: %w", f.topic.Name, err)
+	if _, refused := errors.AsType[*transform.Error](err); refused && e.cfg.Events.SkipFailed {
+		e.dropped(ctx, fmt.Errorf("a record for topic %s: %w", topic, err))
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("cannot encode a record for topic %s: %w", topic, err)
 	}
-	if size := publish.Size(key, value, nil); size > f.topic.Limit {
+	if f.topic == nil || f.topic.Name != topic {
+		if f.topic, err = f.ensure(ctx, topic); err != nil {
+			return err
+		}
+	}
+	if size := publish.Size(r.Key, r.Value, r.Headers); size > f.topic.Limit {
 		return tooLarge("a record", size, f.topic)
 	}
-	batch.Add(f.topic.Name, key, batch.Keep(value), nil, now)
+	e.put(f.topic, &r, now)
 	return nil
+}
+
+func (f *fixed[T]) encode(batch *publish.Batch) (key, value []byte, err error) {
+	if key, err = f.plan.AppendKey(batch.Room(), &f.record); err != nil {
+		return nil, nil, err
+	}
+	key = batch.Keep(key)
+	if value, err = f.plan.AppendValue(batch.Room(), &f.record); err != nil {
+		return nil, nil, err
+	}
+	return key, batch.Keep(value), nil
 }
 
 // Heartbeat adds a heartbeat, if they are asked for.
@@ -55,7 +74,7 @@ func (e *Emitter) Heartbeat(ctx context.Context) error {
 		return nil
 	}
 	now := time.Now()
-	return e.heartbeats.add(ctx, e.batch, plan.Heartbeat{Now: now}, now)
+	return e.heartbeats.add(ctx, e, plan.Heartbeat{Now: now}, now)
 }
 
 // Notifies reports whether notifications go anywhere.
@@ -83,5 +102,5 @@ func (e *Emitter) Notify(ctx context.Context, aggregate, id, kind string, detail
 		return nil
 	}
 	now := time.Now()
-	return e.notifications.add(ctx, e.batch, plan.Notification{ID: id, Type: kind, AggregateType: aggregate, Data: data, Now: now}, now)
+	return e.notifications.add(ctx, e, plan.Notification{ID: id, Type: kind, AggregateType: aggregate, Data: data, Now: now}, now)
 }

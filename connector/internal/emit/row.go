@@ -22,54 +22,58 @@ import (
 // columns of the new row that were read from the table. It reports whether that row was published, and whole.
 func (e *Emitter) Row(ctx context.Context, t *Table, event *plan.Event, reselected []int) (bool, error) {
 	const attempts = 3 // Each of the two events of a key change may need a wider schema.
-	whole, err := e.allOrNone(t, event, reselected)
+	whole, err := e.allOrNone(ctx, t, event, reselected)
 	for attempt := 1; attempt < attempts && errors.Is(err, plan.ErrStale); attempt++ {
 		if err = e.recompile(ctx, t); err == nil {
-			whole, err = e.allOrNone(t, event, reselected)
+			whole, err = e.allOrNone(ctx, t, event, reselected)
 		}
 	}
 	if _, unfit := errors.AsType[unfitError](err); unfit && e.cfg.Events.SkipFailed {
-		e.log.Warn("dropped a change, as event.processing.failure.handling.mode or errors.tolerance allows", "error", err)
-		monitor.From(ctx).CountError(monitor.Dropped)
+		e.dropped(ctx, err)
 		return false, nil
-	} else if err == nil {
+	}
+	return whole, err
+}
+
+func (e *Emitter) dropped(ctx context.Context, cause error) {
+	e.log.Warn("dropped a change, as event.processing.failure.handling.mode or errors.tolerance allows", "error", cause)
+	monitor.From(ctx).CountError(monitor.Dropped)
+}
+
+func (e *Emitter) allOrNone(ctx context.Context, t *Table, event *plan.Event, reselected []int) (bool, error) {
+	if err := e.announceFresh(t, event.Version); err != nil {
+		return false, err
+	}
+	mark, counted := e.batch.Mark(), e.transaction.total
+	whole, err := e.row(ctx, t, event, reselected)
+	if err != nil {
+		e.batch.Rewind(mark)
+		e.transaction.uncount(t.name, counted)
+	} else if len(e.batch.Since(mark)) > 0 {
 		e.count(t, event.Op)
 	}
 	return whole, err
 }
 
-func (e *Emitter) allOrNone(t *Table, event *plan.Event, reselected []int) (bool, error) {
-	if err := e.announceFresh(t, event.Version); err != nil {
-		return false, err
-	}
-	mark, counted := e.batch.Mark(), e.transaction.total
-	whole, err := e.row(t, event, reselected)
-	if err != nil {
-		e.batch.Rewind(mark)
-		e.transaction.uncount(t.name, counted)
-	}
-	return whole, err
-}
-
-func (e *Emitter) row(t *Table, event *plan.Event, reselected []int) (bool, error) {
-	if len(t.Key) == 0 && t.Topic.Compacted {
+func (e *Emitter) row(ctx context.Context, t *Table, event *plan.Event, reselected []int) (bool, error) {
+	if len(t.Key) == 0 && t.Topic.Compacted && t.plan.Transformed == nil {
 		return false, fmt.Errorf("table %s has no key, and its topic %s is compacted and so refuses records without one. "+
 			"Give the table a primary key, name a key in message.key.columns, or set the topic's cleanup.policy to delete", t.name, t.Topic.Name)
 	}
 	if event.Op == envelope.OpDelete {
-		return false, e.delete(t, event, nil)
+		return false, e.delete(ctx, t, event, nil)
 	}
 	if t.KeyDiffers(event.Before, event.After) {
 		if changed, err := e.keyChanged(t, event); err != nil {
 			return false, err
 		} else if changed {
-			return e.keyChange(t, event, reselected)
+			return e.keyChange(ctx, t, event, reselected)
 		}
 	}
 	if e.cfg.Events.SkipUnchanged && event.Op == envelope.OpUpdate && t.unaltered(event) {
 		return false, nil
 	}
-	return e.upsert(t, event, nil, reselected)
+	return e.upsert(ctx, t, event, nil, reselected)
 }
 
 // KeyDiffers reports whether an update may have changed the record key.
@@ -115,7 +119,7 @@ func (t *Table) Lacks(row tuple.Row) []int {
 }
 
 // keyChange deletes the row under its old key and creates it under the new.
-func (e *Emitter) keyChange(t *Table, event *plan.Event, reselected []int) (bool, error) {
+func (e *Emitter) keyChange(ctx context.Context, t *Table, event *plan.Event, reselected []int) (bool, error) {
 	oldKey, oldErr := t.plan.AppendKeyHeader(nil, event.Before)
 	newKey, newErr := t.plan.AppendKeyHeader(nil, event.After)
 	if err := errors.Join(oldErr, newErr); err != nil {
@@ -124,13 +128,13 @@ func (e *Emitter) keyChange(t *Table, event *plan.Event, reselected []int) (bool
 	removal, creation := *event, *event
 	removal.Op, removal.After = envelope.OpDelete, nil
 	creation.Op, creation.Before = envelope.OpCreate, nil
-	if err := e.delete(t, &removal, []kgo.RecordHeader{{Key: envelope.HeaderNewKey, Value: newKey}}); err != nil {
+	if err := e.delete(ctx, t, &removal, []kgo.RecordHeader{{Key: envelope.HeaderNewKey, Value: newKey}}); err != nil {
 		return false, err
 	}
-	return e.upsert(t, &creation, []kgo.RecordHeader{{Key: envelope.HeaderOldKey, Value: oldKey}}, reselected)
+	return e.upsert(ctx, t, &creation, []kgo.RecordHeader{{Key: envelope.HeaderOldKey, Value: oldKey}}, reselected)
 }
 
-func (e *Emitter) upsert(t *Table, event *plan.Event, first []kgo.RecordHeader, reselected []int) (bool, error) {
+func (e *Emitter) upsert(ctx context.Context, t *Table, event *plan.Event, first []kgo.RecordHeader, reselected []int) (bool, error) {
 	if !e.admit(t.name, event) {
 		return false, nil
 	}
@@ -141,44 +145,61 @@ func (e *Emitter) upsert(t *Table, event *plan.Event, first []kgo.RecordHeader, 
 	if len(reselected) > 0 {
 		headers = append(slices.Clip(headers), t.columnsHeader(envelope.HeaderReselected, reselected))
 	}
-	_, err := e.add(t, event, event.After, headers)
-	return len(lacking) == 0, err
+	sent, _, err := e.add(ctx, t, event, event.After, headers)
+	return sent && len(lacking) == 0, err
 }
 
-func (e *Emitter) delete(t *Table, event *plan.Event, first []kgo.RecordHeader) error {
+func (e *Emitter) delete(ctx context.Context, t *Table, event *plan.Event, first []kgo.RecordHeader) error {
 	if !e.admit(t.name, event) {
 		return nil
 	}
 	headers := e.headers(first)
-	key, err := e.add(t, event, event.Before, headers)
+	_, key, err := e.add(ctx, t, event, event.Before, headers)
 	if err != nil || !e.cfg.Events.Tombstones {
 		return err
 	}
 	version, _ := event.Version.AppendText(e.batch.Room()) // It cannot fail.
 	headers = append(slices.Clip(headers), kgo.RecordHeader{Key: envelope.HeaderVersion, Value: e.batch.Keep(version)})
+	if x := t.plan.Transformed; x != nil {
+		record, err := x.Tombstone(ctx, e.batch, event, headers)
+		_, err = e.deliver(ctx, t, event, event.Before, &record, err)
+		return err
+	}
 	e.batch.Add(t.Topic.Name, key, nil, headers, event.Now)
 	return nil
 }
 
-// add appends one record, with the key of row if there is one, and returns that key.
-func (e *Emitter) add(t *Table, event *plan.Event, row tuple.Row, headers []kgo.RecordHeader) ([]byte, error) {
-	var key []byte
+// add appends one record, with the key of row if there is one, unless a transform drops it.
+// Without transforms it returns that key.
+func (e *Emitter) add(ctx context.Context, t *Table, event *plan.Event, row tuple.Row, headers []kgo.RecordHeader) (sent bool, key []byte, err error) {
+	if x := t.plan.Transformed; x != nil {
+		record, err := x.Event(ctx, e.batch, event, row, headers)
+		sent, err = e.deliver(ctx, t, event, row, &record, err)
+		return sent, nil, err
+	}
 	if row != nil && len(t.Key) > 0 {
-		encoded, err := t.plan.AppendKey(e.batch.Room(), row)
-		if err != nil {
-			return nil, t.unencodable(row, err)
+		if key, err = t.plan.AppendKey(e.batch.Room(), row); err != nil {
+			return false, nil, t.unencodable(row, err)
 		}
-		key = e.batch.Keep(encoded)
+		key = e.batch.Keep(key)
 	}
 	value, err := t.plan.AppendValue(e.batch.Room(), event)
 	if err != nil {
-		return nil, t.unencodable(row, err)
+		return false, nil, t.unencodable(row, err)
 	}
-	if size := publish.Size(key, value, headers); size > t.Topic.Limit {
-		return nil, unfitError{tooLarge("the record for "+t.describe(row), size, t.Topic)}
+	if err := e.fits(t, row, t.Topic, publish.Size(key, value, headers)); err != nil {
+		return false, nil, err
 	}
 	e.batch.Add(t.Topic.Name, key, e.batch.Keep(value), headers, event.Now)
-	return key, nil
+	return true, key, nil
+}
+
+// fits refuses a record of a row that is too large for its topic.
+func (e *Emitter) fits(t *Table, row tuple.Row, topic *publish.Topic, size int) error {
+	if size > topic.Limit {
+		return unfitError{tooLarge("the record for "+t.describe(row), size, topic)}
+	}
+	return nil
 }
 
 func (e *Emitter) headers(first []kgo.RecordHeader) []kgo.RecordHeader {

@@ -20,9 +20,6 @@ type tally struct {
 
 // count notes a change that has been published.
 func (e *Emitter) count(t *Table, op envelope.Op) {
-	if e.transaction.replay || e.skipped[op] {
-		return
-	}
 	if t.tally == nil {
 		t.tally = &tally{table: t.name}
 	}

@@ -76,7 +76,7 @@ func (e *Emitter) Boundary(ctx context.Context, boundary plan.Boundary, now time
 	if e.transaction.replay {
 		return nil
 	}
-	return e.boundaries.add(ctx, e.batch, boundary, now)
+	return e.boundaries.add(ctx, e, boundary, now)
 }
 
 // Message adds a logical decoding message, unless its prefix is filtered out.
@@ -87,5 +87,5 @@ func (e *Emitter) Message(ctx context.Context, message plan.Message, transaction
 	if transactional && !e.admit(messagesName, &message.Event) {
 		return nil
 	}
-	return e.messages.add(ctx, e.batch, message, message.Now)
+	return e.messages.add(ctx, e, message, message.Now)
 }

@@ -1,12 +1,15 @@
 package emit
 
 import (
+	"context"
+
 	"github.com/walpost/walpost/connector/internal/plan"
 	"github.com/walpost/walpost/envelope"
 )
 
 // Truncate adds a floor for each of the tables of one TRUNCATE, and an event where that is wanted and possible.
 func (e *Emitter) Truncate(tables []*Table, event *plan.Event) error {
+	ctx := context.TODO()
 	for _, t := range tables {
 		if err := e.announceFresh(t, event.Version); err != nil {
 			return err
@@ -14,7 +17,7 @@ func (e *Emitter) Truncate(tables []*Table, event *plan.Event) error {
 	}
 	mark := e.batch.Mark()
 	for _, t := range tables {
-		if err := e.truncate(t, event); err != nil {
+		if err := e.truncate(ctx, t, event); err != nil {
 			e.batch.Rewind(mark)
 			return err
 		}
@@ -22,23 +25,35 @@ func (e *Emitter) Truncate(tables []*Table, event *plan.Event) error {
 	return nil
 }
 
-func (e *Emitter) truncate(t *Table, event *plan.Event) error {
+func (e *Emitter) truncate(ctx context.Context, t *Table, event *plan.Event) error {
 	if !e.transaction.replay {
 		e.Floor(t, event.Version, envelope.FloorTruncate)
 	}
 	// A compacted topic refuses a record without a key.
 	if t.Topic.Compacted || e.skipped[envelope.OpTruncate] {
-		if !e.transaction.replay && !e.warned[t.name] {
-			e.warned[t.name] = true
-			e.log.Warn("a table was truncated, and its topic gets no event for that: walpost's sink learns of it, but other consumers keep the old rows",
-				"table", t.name, "compacted", t.Topic.Compacted, "skipped", e.skipped[envelope.OpTruncate])
-		}
+		e.warnOfTruncate(t)
 		return nil
 	}
 	if !e.admit(t.name, event) {
 		return nil
 	}
-	e.count(t, event.Op)
-	_, err := e.add(t, event, nil, e.context)
+	sent, _, err := e.add(ctx, t, event, nil, e.context)
+	if sent {
+		e.count(t, event.Op)
+	} else if err == nil {
+		e.warnOfTruncate(t)
+	}
 	return err
+}
+
+func (e *Emitter) warnOfTruncate(t *Table) {
+	if e.transaction.replay || e.warned[t.name] {
+		return
+	}
+	e.warned[t.name] = true
+	message := "a table was truncated, and its topic gets no event for that: walpost's sink learns of it, but other consumers keep the old rows"
+	if !t.described {
+		message = "a table was truncated, and no topic gets an event for that: consumers keep the old rows"
+	}
+	e.log.Warn(message, "table", t.name, "compacted", t.Topic.Compacted, "skipped", e.skipped[envelope.OpTruncate])
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/walpost/walpost/connector/internal/catalog"
 	"github.com/walpost/walpost/connector/internal/convert"
+	"github.com/walpost/walpost/connector/internal/tree"
 	"github.com/walpost/walpost/connector/internal/tuple"
 	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/config"
@@ -24,6 +25,9 @@ type column struct {
 	field    string
 	inKey    bool
 	masked   bool // its values are no longer of its type
+	cut      bool // by column.truncate.to.N.chars
+
+	schemaDefault *envelope.Datum
 
 	// What stands for NULL, for a value that a key-only old row lacks, and for an unchanged one.
 	null, unlogged, placeholder envelope.Datum
@@ -55,7 +59,7 @@ func (c *Compiler) newColumn(table *catalog.Table, index int, values config.Valu
 		slices.Contains(table.Key, index) && convert.For(source.Type, convert.Options{Values: &values}) == nil
 	return &column{
 		Column: source, compiler: c, history: c.columns[id], table: table, index: index,
-		field:     adjust(source.Name, values.FieldNames, false),
+		field:     values.FieldNames.Field(source.Name),
 		Converter: convert.For(source.Type, convert.Options{Values: &values, Wider: c.columns[id].wider}),
 	}
 }
@@ -97,8 +101,9 @@ func (c *column) finish(format config.Converter, nullable bool) {
 	c.Schema.Optional = c.Schema.Optional || nullable
 	c.null, c.unlogged, c.placeholder = envelope.Datum{Null: true}, c.Zero(), c.Placeholder(c.compiler.cfg.Values.Placeholder)
 	if d, ok := c.Converter.Default(c.Column.Default); ok && !c.Type.Domain {
-		c.Schema.Default, c.unlogged = c.Schema.JSONEncoder(format.NumericDecimals)(nil, d), d
-		if format.NullAsDefault {
+		c.Schema.Default, c.schemaDefault, c.unlogged = c.Schema.JSONEncoder(format.NumericDecimals)(nil, d), &d, d
+		// Transforms come before the converter, and must see NULL.
+		if format.NullAsDefault && (c.compiler.chain == nil || !nullable) {
 			c.null = d
 		}
 	}
@@ -107,16 +112,16 @@ func (c *column) finish(format config.Converter, nullable bool) {
 	}
 }
 
-// node returns the column's leaf in the old row image or in the new.
-func (c *column) node(old bool) node[Event] {
-	return node[Event]{name: c.field, schema: c.Schema, write: func(dst []byte, e *Event, encode envelope.Encoder) ([]byte, error) {
-		row := e.After
-		if old {
-			row = e.Before
-		}
-		cell := &row[c.index]
+// node returns the column's leaf in a row, of which keyOnly says whether it has only the replica identity.
+func (c *column) node(row *tuple.Row, keyOnly *bool) tree.Node {
+	n := tree.Node{Name: c.field, Schema: c.Schema, Default: c.schemaDefault}
+	if !c.masked && !c.cut {
+		n.Column = c.Name
+	}
+	n.Write = func(dst []byte, encode envelope.Encoder) ([]byte, error) {
+		cell := &(*row)[c.index]
 		if cell.Kind != tuple.Text {
-			d, err := c.standIn(cell.Kind, old && e.KeyOnly)
+			d, err := c.standIn(cell.Kind, *keyOnly)
 			if err != nil {
 				return dst, err
 			}
@@ -130,7 +135,8 @@ func (c *column) node(old bool) node[Event] {
 			}
 		}
 		return encode(dst, d), nil
-	}}
+	}
+	return n
 }
 
 // standIn returns what is sent for a cell that has no text.

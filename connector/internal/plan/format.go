@@ -1,18 +1,12 @@
 package plan
 
 import (
-	"context"
-	"log/slog"
-
+	"github.com/walpost/walpost/connector/internal/tree"
 	"github.com/walpost/walpost/envelope"
-	"github.com/walpost/walpost/internal/config"
-	"github.com/walpost/walpost/internal/registry"
 )
 
 // format is one way of writing a tree. Its methods run when a plan is compiled, never for a record.
 type format interface {
-	// frame returns what stands before and after each key or value that has this schema on this topic.
-	frame(ctx context.Context, topic string, schema *envelope.Schema) (before, after []byte, err error)
 	// encoder returns the encoder for any datum of a schema, null included if the schema is optional.
 	encoder(schema *envelope.Schema) envelope.Encoder
 	// punctuation returns what stands before each field of a struct that is not null, and then what follows
@@ -20,23 +14,8 @@ type format interface {
 	punctuation(schema *envelope.Schema) [][]byte
 }
 
-func newFormat(converter config.Converter, part registry.Part, log *slog.Logger) (format, error) {
-	if converter.Format == config.Avro {
-		return newAvroFormat(converter.Registry, part, log)
-	}
-	return jsonFormat{converter.Schemas, converter.NumericDecimals}, nil
-}
-
-// jsonFormat is Kafka Connect's JsonConverter.
-type jsonFormat struct{ schemas, numericDecimals bool }
-
-func (f jsonFormat) frame(_ context.Context, _ string, schema *envelope.Schema) (before, after []byte, err error) {
-	if !f.schemas {
-		return nil, nil, nil
-	}
-	text, err := schema.MarshalJSON()
-	return append(append([]byte(`{"schema":`), text...), `,"payload":`...), []byte("}"), err
-}
+// jsonFormat is that of Kafka Connect's JsonConverter.
+type jsonFormat struct{ numericDecimals bool }
 
 func (f jsonFormat) encoder(schema *envelope.Schema) envelope.Encoder {
 	return schema.JSONEncoder(f.numericDecimals)
@@ -59,3 +38,34 @@ func objectMarks(schema *envelope.Schema, quote envelope.Encoder) [][]byte {
 	marks[len(schema.Fields)] = append(marks[len(schema.Fields)], '}')
 	return marks
 }
+
+// avroFormat is Avro's binary encoding.
+type avroFormat struct{}
+
+func (avroFormat) encoder(schema *envelope.Schema) envelope.Encoder { return schema.AvroEncoder() }
+
+// punctuation is at most the branch of a union: Avro writes a record's fields back to back.
+func (avroFormat) punctuation(schema *envelope.Schema) [][]byte {
+	marks := make([][]byte, len(schema.Fields)+1)
+	fieldless := envelope.Schema{Type: envelope.Struct, Optional: schema.Optional}
+	marks[0] = fieldless.AvroEncoder()(nil, envelope.Datum{})
+	return marks
+}
+
+// headerFormat is that of Kafka Connect's SimpleHeaderConverter, for a struct and its fields.
+type headerFormat struct{}
+
+func (headerFormat) encoder(schema *envelope.Schema) envelope.Encoder {
+	return tree.NestedPrinter(schema)
+}
+
+func (f headerFormat) punctuation(schema *envelope.Schema) [][]byte {
+	return objectMarks(schema, f.encoder(&envelope.Schema{Type: envelope.String}))
+}
+
+// bareFormat writes a leaf that is not null and stands alone.
+type bareFormat envelope.Encoder
+
+func (f bareFormat) encoder(*envelope.Schema) envelope.Encoder { return envelope.Encoder(f) }
+
+func (bareFormat) punctuation(*envelope.Schema) [][]byte { return nil }

@@ -247,8 +247,8 @@ func TestCollidingNamesAreRefused(t *testing.T) {
 }
 
 func TestStringConverterPrintsKeysAsJavaDoes(t *testing.T) {
-	f, source := setUp(t), table("none text", "region text", "price numeric", "ratio float8", "data bytea")
-	f.cfg.Key.Format, source.Key = config.String, []int{1, 0, 2, 3, 4}
+	f, source := setUp(t, "key.converter=StringConverter"), table("none text", "region text", "price numeric", "ratio float8", "data bytea")
+	source.Key = []int{1, 0, 2, 3, 4}
 	key, err := f.compile(source).AppendKey(nil, row("1", null, `e"u`, "1.50", "NaN", null))
 	if want := `Struct{id=1,region=e"u,price=1.50,ratio=NaN}`; string(key) != want || err != nil {
 		t.Errorf("got %s (%v), want %s", key, err, want)

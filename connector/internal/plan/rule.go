@@ -53,6 +53,7 @@ func (c *column) applyRules() error {
 		}
 	case cut != nil && length > cut.Length:
 		c.Truncate(cut.Length)
+		c.cut = true
 	case cut == nil:
 		return c.propagate()
 	}

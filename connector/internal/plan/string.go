@@ -5,56 +5,117 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/walpost/walpost/connector/internal/tree"
 	"github.com/walpost/walpost/envelope"
 )
 
-// stringKey returns the program of Kafka Connect's StringConverter, which prints a key as Java prints a struct:
-// Struct{id=1,region=eu}. It leaves null fields out, so it has no fixed punctuation and is no [format].
-func stringKey[T any](key node[T]) (program[T], error) {
-	var fields program[T]
-	for _, field := range key.fields {
-		value := javaString(&field.schema)
-		if value == nil {
-			return fields, fmt.Errorf("StringConverter prints no usable text for the field %s: "+
-				"use JsonConverter as key.converter, or a mode that makes the field a string or a number", field.name)
+// javaText returns the program of Kafka Connect's StringConverter, which prints a datum as Java does:
+// Struct{id=1,region=eu}. A struct leaves null fields out, so it has no fixed punctuation and this is no [format].
+func (c converter) javaText(n tree.Node) (p program, err error) {
+	if !n.IsGroup() {
+		encode := javaString(&n.Schema)
+		if encode == nil {
+			return p, fmt.Errorf("StringConverter prints no usable text for %s: use JsonConverter as %s.converter, "+
+				"or a mode that makes it a string or a number", describeField(n), c.part)
 		}
-		encode := func(dst []byte, d envelope.Datum) []byte {
-			if d.Null {
-				return dst
-			}
-			return append(value(append(append(dst, field.name...), '='), d), ',')
-		}
-		if field.write == nil {
-			fields.tail = encode(fields.tail, field.constant)
-		} else {
-			fields.push(step[T]{write: field.write, encode: encode})
+		p.add(bareFormat(encode), n)
+		return p, nil
+	}
+	open, between := "Struct{", ","
+	if n.Schemaless {
+		open, between = "{", ", "
+	}
+	var fields program
+	for _, field := range n.Fields {
+		if err := c.javaField(&fields, field, between, n.Schemaless); err != nil {
+			return p, err
 		}
 	}
-	whole := step[T]{lead: []byte("Struct{"), write: func(dst []byte, in *T, _ envelope.Encoder) ([]byte, error) {
-		dst, err := fields.run(dst, in)
-		return bytes.TrimSuffix(dst, []byte(",")), err
+	whole := step{lead: []byte(open), write: func(dst []byte, _ envelope.Encoder) ([]byte, error) {
+		dst, err := fields.run(dst)
+		return bytes.TrimSuffix(dst, []byte(between)), err
 	}}
-	return program[T]{steps: []step[T]{whole}, tail: []byte("}")}, nil
+	return program{steps: []step{whole}, tail: []byte("}")}, nil
+}
+
+// javaField adds name=value, and what follows it, unless the field is null in a struct.
+func (c converter) javaField(fields *program, field tree.Node, between string, inMap bool) error {
+	if field.Constant.Null && !inMap {
+		return nil
+	}
+	present := field.Present
+	field.Present = nil
+	value, err := c.javaText(field)
+	if err != nil {
+		return err
+	}
+	if field.Write == nil {
+		inner := &program{tail: []byte(field.Name + "=")}
+		inner.push(step{inner: &value})
+		inner.ready([]byte(between))
+		fields.push(step{present: present, inner: inner})
+		return nil
+	}
+	encode := value.steps[0].encode
+	fields.push(step{present: present, write: field.Write, encode: func(dst []byte, d envelope.Datum) []byte {
+		if d.Null {
+			return dst
+		}
+		return append(encode(append(append(dst, field.Name...), '='), d), between...)
+	}})
+	return nil
+}
+
+func describeField(n tree.Node) string {
+	if n.Name == "" {
+		return "the type " + string(n.Schema.Type)
+	}
+	return "the field " + n.Name
 }
 
 // javaString returns nil for a type that Java prints as an address, or in the worker's time zone.
 func javaString(schema *envelope.Schema) envelope.Encoder {
+	var encode envelope.Encoder
 	switch {
-	case schema.Type == envelope.String:
-		return func(dst []byte, d envelope.Datum) []byte { return append(dst, d.Bytes...) }
-	case schema.Name == "org.apache.kafka.connect.data.Decimal":
-	case schema.Type == envelope.Bytes, schema.Type == envelope.Array, schema.Type == envelope.Map, schema.Type == envelope.Struct,
-		strings.HasPrefix(schema.Name, "org.apache.kafka.connect.data."):
-		return nil
+	case schema.Name == tree.Decimal:
+		encode = tree.Printer(schema)
+	case schema.Type == envelope.Bytes, schema.Type == envelope.Map, strings.HasPrefix(schema.Name, "org.apache.kafka.connect.data."):
+	case schema.Type == envelope.Array:
+		if item := javaString(schema.Items); item != nil {
+			encode = tree.List("[", ", ", "]", item)
+		}
+	case schema.Type == envelope.Struct:
+		encode = javaStruct(schema)
+	default:
+		encode = tree.Printer(schema)
 	}
-	return unquoted(schema.JSONEncoder(true))
+	if encode == nil || !schema.Optional {
+		return encode
+	}
+	return func(dst []byte, d envelope.Datum) []byte {
+		if d.Null {
+			return append(dst, "null"...)
+		}
+		return encode(dst, d)
+	}
 }
 
-// unquoted takes off the quotes that JSON puts around NaN and the infinities.
-func unquoted(number envelope.Encoder) envelope.Encoder {
+// javaStruct is for a struct that comes as one datum, such as an expanded payload.
+func javaStruct(schema *envelope.Schema) envelope.Encoder {
+	fields := make([]envelope.Encoder, len(schema.Fields))
+	for i, field := range schema.Fields {
+		// In an expanded payload, bytes is the type of a member that is null.
+		if fields[i] = javaString(field.Schema); fields[i] == nil && (field.Schema.Type != envelope.Bytes || strings.HasPrefix(schema.Name, "io.debezium.")) {
+			return nil
+		}
+	}
 	return func(dst []byte, d envelope.Datum) []byte {
-		start := len(dst)
-		dst = number(dst, d)
-		return append(dst[:start], bytes.Trim(dst[start:], `"`)...)
+		dst = append(dst, "Struct{"...)
+		for i, encode := range fields {
+			if !d.Items[i].Null {
+				dst = append(encode(append(append(dst, schema.Fields[i].Name...), '='), d.Items[i]), ',')
+			}
+		}
+		return append(bytes.TrimSuffix(dst, []byte(",")), '}')
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/walpost/walpost/connector/internal/catalog"
+	"github.com/walpost/walpost/connector/internal/tree"
 	"github.com/walpost/walpost/connector/internal/tuple"
 	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/config"
@@ -15,14 +16,21 @@ import (
 // Each row that they are given has a cell for every column of Source.
 type Table struct {
 	Source *catalog.Table
-	Topic  string
+	// Topic is the one that its records have before any transform.
+	Topic string
 	// Shape is the table's description for the control topic, without Since.
 	Shape envelope.Table
 
-	key, header, value program[Event]
+	// Transformed is nil if there are no transforms.
+	Transformed *Transformed
+
+	key, header, value program
 	columns            []*column // those of the row images, by their place in Source; nil for the others
 	keyless            error     // why a key-only old row does not hold the key, if it does not
-	event              Event     // a copy, so that the caller's need not be on the heap
+
+	// These are what the leaves read.
+	event  Event
+	keyRow tuple.Row
 }
 
 // Table compiles the plan for a table. It may wait on a schema registry.
@@ -44,23 +52,28 @@ func (c *Compiler) Table(ctx context.Context, table *catalog.Table) (*Table, err
 			carried = append(carried, column)
 		}
 	}
-	key := group[Event]("", c.tableSchema(t, "Key", 0))
+	key := tree.Group("", c.tableSchema(t, "Key", 0))
 	for _, i := range table.Key {
 		column := c.keyColumn(table, i, t.Carries(i))
-		keyed, key.fields = append(keyed, column), append(key.fields, column.node(false))
+		keyed, key.Fields = append(keyed, column), append(key.Fields, column.node(&t.keyRow, new(false)))
 	}
 	err := t.describe(keyed, c.cfg)
 	if err != nil {
 		return nil, err
 	}
 
+	t.header.add(headerFormat{}, key.Each(c.keys.withDefault))
+	if c.chain != nil {
+		t.key = t.header // It tells keys apart as well, and needs no schema registered.
+		t.Transformed = c.transformed(t, key, c.envelope(t, carried))
+		return t, nil
+	}
 	if len(table.Key) > 0 {
-		if t.key, err = compileKey(ctx, c, t.Topic, key); err != nil {
+		if t.key, err = c.keys.compile(ctx, t.Topic, key); err != nil {
 			return nil, fmt.Errorf("the key of table %s: %w", table, err)
 		}
-		t.header.add(headerFormat{}, key)
 	}
-	if t.value, err = compile(ctx, c.values, t.Topic, c.envelope(t, carried)); err != nil {
+	if t.value, err = c.values.compile(ctx, t.Topic, c.envelope(t, carried)); err != nil {
 		return nil, fmt.Errorf("table %s: %w", table, err)
 	}
 	return t, nil
@@ -111,7 +124,7 @@ func (t *Table) describe(keyed []*column, cfg *config.Source) error {
 // Carries reports whether the row images include a column.
 func (t *Table) Carries(column int) bool { return t.columns[column] != nil }
 
-// AppendKey appends the record key of a row. The table must have a key.
+// AppendKey appends the record key of a row. The table must have a key. With transforms it is fit only for comparing.
 func (t *Table) AppendKey(dst []byte, row tuple.Row) ([]byte, error) {
 	return t.appendKey(&t.key, dst, row)
 }
@@ -121,27 +134,38 @@ func (t *Table) AppendKeyHeader(dst []byte, row tuple.Row) ([]byte, error) {
 	return t.appendKey(&t.header, dst, row)
 }
 
-func (t *Table) appendKey(p *program[Event], dst []byte, row tuple.Row) ([]byte, error) {
-	t.event.Before, t.event.After, t.event.KeyOnly = nil, row, false
+func (t *Table) appendKey(p *program, dst []byte, row tuple.Row) ([]byte, error) {
+	t.event.After, t.keyRow = row, row
 	return t.run(p, dst)
 }
 
-// AppendValue appends an event's envelope. Unchanged cells become placeholders.
+// AppendValue appends an event's envelope. Unchanged cells become placeholders. There must be no transforms.
 func (t *Table) AppendValue(dst []byte, event *Event) ([]byte, error) {
-	if event.KeyOnly && event.Op == envelope.OpDelete && t.keyless != nil {
-		return dst, t.keyless
+	if err := t.load(event); err != nil {
+		return dst, err
 	}
-	t.event = *event
 	return t.run(&t.value, dst)
 }
 
-func (t *Table) run(p *program[Event], dst []byte) ([]byte, error) {
-	dst, err := p.run(dst, &t.event)
+func (t *Table) load(event *Event) error {
+	if event.KeyOnly && event.Op == envelope.OpDelete && t.keyless != nil {
+		return t.keyless
+	}
+	t.event = *event
+	return nil
+}
+
+func (t *Table) run(p *program, dst []byte) ([]byte, error) {
+	dst, err := p.run(dst)
+	t.unload(err)
+	return dst, err
+}
+
+func (t *Table) unload(err error) {
 	if err != nil {
 		t.survey()
 	}
-	t.event.Before, t.event.After = nil, nil // or an idle table would hold on to the buffer of its last row
-	return dst, err
+	t.event.Before, t.event.After, t.keyRow = nil, nil, nil // or an idle table would hold on to the buffer of its last row
 }
 
 // survey lets every column see the event, so that one new plan will fit all of it.

@@ -26,8 +26,11 @@ type rereads struct {
 
 // wanted returns the columns of a change that must be read from its table.
 func (s *session) wanted(table *emit.Table, kind wal.Kind, c *wal.Change) []int {
-	lacking := table.Lacks(c.After)
-	if lacking == nil || len(table.RowKey) == 0 {
+	lacking, reselected := table.Lacks(c.After), table.Reselects(nil, c.After)
+	if len(table.RowKey) == 0 {
+		lacking = nil
+	}
+	if lacking == nil && reselected == nil {
 		return nil
 	}
 	// No earlier record of a new key has the value. An update that moves a row into a row filter comes as an insert.
@@ -37,9 +40,9 @@ func (s *session) wanted(table *emit.Table, kind wal.Kind, c *wal.Change) []int 
 	}
 	mode := s.cfg.Events.Unavailable
 	if newKey || mode == config.UnavailableReselect || (mode != config.UnavailablePlaceholder && table.Topic.Compacted) {
-		return lacking
+		return table.Reselects(lacking, c.After)
 	}
-	return nil
+	return reselected
 }
 
 // reread fills in the unchanged values of the present change, as far as that is asked for and can be done,
@@ -54,12 +57,17 @@ func (s *session) reread(ctx context.Context, table *emit.Table, messages []wal.
 			return nil, err
 		}
 	}
-	answer := s.answers[m]
+	answer, answered := s.answers[m]
 	delete(s.answers, m)
-	for _, c := range answer.Found {
+	if answered && answer.Found == nil {
+		return nil, s.emitter.RowGone(table, s.change.After)
+	}
+	// A NULL that was read, and is NULL still, is nothing to speak of.
+	found := slices.DeleteFunc(answer.Found, func(c int) bool { return s.change.After[c].Equal(answer.Row[c]) })
+	for _, c := range found {
 		s.change.After[c] = answer.Row[c]
 	}
-	return answer.Found, nil
+	return found, nil
 }
 
 // readAhead reads for the first of messages, and for the later ones of the same table.
@@ -90,9 +98,9 @@ func (s *session) readAhead(ctx context.Context, table *emit.Table, messages []w
 			needed = len(xids)
 		}
 	}
-	answered, err := s.readVisible(ctx, table, xids[:needed], requests)
+	answered, err := s.readVisible(ctx, table.ForReading(), xids[:needed], requests)
 	switch {
-	case query.Denied(err) && s.cfg.Events.Unavailable == config.UnavailablePlaceholder:
+	case query.Denied(err) && s.cfg.Events.Unavailable == config.UnavailablePlaceholder && s.cfg.Reselects == nil:
 		if !s.denied {
 			s.denied = true
 			s.log.Warn("a row whose key changed goes out with placeholders", "error", query.Explain(err, table.Schema, table.Name))
