@@ -184,8 +184,11 @@ func (s *watchedSource) Read(ctx context.Context) (*consumer.Batch, error) {
 		w.task.Output.Begin(applying)
 	}
 	w.task.SetQueued(s.queued)
+	for _, canary := range batch.Canaries {
+		w.fresh.hear(canary)
+	}
 	unheld := func(next envelope.Position) bool { _, held := w.held[partitionOf(next)]; return !held }
-	if slices.ContainsFunc(batch.Next, unheld) {
+	if len(batch.Canaries) > 0 || slices.ContainsFunc(batch.Next, unheld) {
 		w.sampleNow()
 	}
 	return batch, nil
