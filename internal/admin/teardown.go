@@ -211,6 +211,15 @@ func (t *teardown) topicNames(ctx context.Context, stored Stored) ([]string, err
 	for table := range stored.All() {
 		names[topics.Table(table.Schema, table.Name)] = true
 	}
+	for _, name := range slices.Collect(maps.Keys(names)) {
+		route, err := t.cfg.Destinations(name)
+		if err != nil {
+			return nil, err
+		}
+		for _, topic := range route.Topics {
+			names[topic] = true
+		}
+	}
 	_, err := kafka.ReadToEnd(ctx, t.cfg.Consumer, t.log, control, nil, func(record *kgo.Record) error {
 		var c envelope.Control
 		if json.Unmarshal(record.Value, &c) == nil && c.Table != nil {

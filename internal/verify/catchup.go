@@ -109,7 +109,8 @@ func (c *comparison) awaitSink(ctx context.Context) error {
 		if !passed {
 			return false, fmt.Sprint(positions), nil
 		}
-		booked, err := c.sink.booked(ctx, c.target.conn, c.table, c.topic)
+		targets, err := c.sink.booked(ctx, c.target.conn, c.topic)
+		booked := targets[c.table.String()]
 		if err != nil || booked == nil {
 			return false, "", err
 		}

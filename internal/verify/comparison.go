@@ -55,6 +55,11 @@ func (c *comparison) compare(ctx context.Context) error {
 	if c.modes.Write != config.WriteUpsert {
 		return skip(fmt.Sprintf("under write.mode=%s the target is a history", c.modes.Write))
 	}
+	if route := c.routes[c.table.String()]; route.Flattened {
+		return skip("a transform takes its envelopes apart, which the sink cannot read")
+	} else if _, single := route.Only(); !single {
+		return skip("a transform spreads its records over several topics")
+	}
 	if err := c.pair(ctx); err != nil {
 		return err
 	}
@@ -149,7 +154,12 @@ func (s *side) hasKey() string {
 func (c *comparison) findTarget(ctx context.Context) (*bookedTable, *relation, error) {
 	var booked *bookedTable
 	err := c.await(ctx, "sink "+c.sink.cfg.Name, func() (done bool, progress string, err error) {
-		booked, err = c.sink.booked(ctx, c.target.conn, c.table, c.topic)
+		targets, err := c.sink.booked(ctx, c.target.conn, c.topic)
+		// A table of the same topic that has no target of its own may be writing to this one's.
+		if len(targets) > 0 && len(c.sharers[c.topic]) > 1 && slices.ContainsFunc(c.sharers[c.topic], func(table string) bool { return targets[table] == nil }) {
+			err = skip(fmt.Sprintf("it shares topic %s with other tables, and perhaps its target too", c.topic))
+		}
+		booked = targets[c.table.String()]
 		return booked != nil, "", err
 	})
 	if errors.Is(err, errStalled) {

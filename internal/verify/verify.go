@@ -147,6 +147,9 @@ type run struct {
 	view      View
 	log       *slog.Logger
 	connector *connectorWatch
+	// routes has where each table's records go, and sharers the tables of each topic, both by schema.table.
+	routes  map[string]config.Destinations
+	sharers map[string][]string
 }
 
 // Run compares the tables of each sink. Trouble with one table is in its result, and does not stop the others.
@@ -157,7 +160,7 @@ func Run(ctx context.Context, cfg *config.Source, sinks []*config.Sink, view Vie
 		return nil, err
 	}
 	postgres.Close(conn)
-	r := &run{Options: options, cfg: cfg, view: view, log: log}
+	r := &run{Options: options, cfg: cfg, view: view, log: log, routes: map[string]config.Destinations{}, sharers: map[string][]string{}}
 	if r.connector, err = watchConnector(ctx, cfg, log); err != nil {
 		return nil, err
 	}
@@ -192,7 +195,14 @@ func (r *run) tables() ([]*offsets.Table, error) {
 	})
 	names := make([]string, len(tables))
 	for i, table := range tables {
-		names[i] = table.String()
+		route, err := r.cfg.Destinations(r.cfg.Topics.Table(table.Schema, table.Name))
+		if err != nil {
+			return nil, err
+		}
+		names[i], r.routes[table.String()] = table.String(), route
+		for _, topic := range route.Topics {
+			r.sharers[topic] = append(r.sharers[topic], names[i])
+		}
 	}
 	for _, name := range r.Tables {
 		if !slices.Contains(names, name) {
@@ -212,10 +222,10 @@ func (r *run) sink(ctx context.Context, cfg *config.Sink, tables []*offsets.Tabl
 	defer sessions.close()
 	var results []*Result
 	for _, table := range tables {
-		topic := sink.topicOf(table, &r.cfg.Topics)
-		if reads, err := cfg.Reads(topic); err != nil {
+		topic, err := firstRead(cfg, r.routes[table.String()].Topics)
+		if err != nil {
 			return nil, err
-		} else if !reads {
+		} else if topic == "" {
 			continue
 		}
 		if err := sessions.renew(ctx, r.cfg.Database, cfg.Database); err != nil {
@@ -232,6 +242,16 @@ func (r *run) sink(ctx context.Context, cfg *config.Sink, tables []*offsets.Tabl
 		results = append(results, c.result)
 	}
 	return results, nil
+}
+
+// firstRead returns the first of some topics that a sink reads, if it reads any.
+func firstRead(sink *config.Sink, topics []string) (string, error) {
+	for _, topic := range topics {
+		if reads, err := sink.Reads(topic); reads || err != nil {
+			return topic, err
+		}
+	}
+	return "", nil
 }
 
 // sessions are those on the source and on one target.

@@ -86,13 +86,12 @@ type floorID struct {
 type sinkWatch struct {
 	*tail
 	cfg *config.Sink
-	// topics has each table's, by schema.table, and floors the latest of each kind.
-	topics map[string]string
+	// floors has the latest of each kind.
 	floors map[floorID]envelope.Version
 }
 
 func watchSink(ctx context.Context, cfg *config.Sink, prefix string, log *slog.Logger) (*sinkWatch, error) {
-	w := &sinkWatch{cfg: cfg, topics: map[string]string{}, floors: map[floorID]envelope.Version{}}
+	w := &sinkWatch{cfg: cfg, floors: map[floorID]envelope.Version{}}
 	var err error
 	if w.tail, err = follow(ctx, cfg.Kafka, log, envelope.ControlTopic(prefix), 0, w.take); err != nil {
 		return nil, err
@@ -111,20 +110,10 @@ func (w *sinkWatch) take(record *kgo.Record) error {
 	} else if err := json.Unmarshal(record.Value, &control); err != nil {
 		return fmt.Errorf("offset %d is not a control record: %w", record.Offset, err)
 	}
-	if table := control.Table; table != nil {
-		w.topics[table.Schema+"."+table.Name] = table.Topic
-	}
 	if floor := control.Floor; floor != nil {
 		w.floors[floorID{floor.Topic, floor.Cause}] = floor.Version
 	}
 	return nil
-}
-
-func (w *sinkWatch) topicOf(table *offsets.Table, names *config.Topics) string {
-	if topic, ok := w.topics[table.String()]; ok {
-		return topic
-	}
-	return names.Table(table.Schema, table.Name)
 }
 
 // book names one of the sink's own tables.
@@ -137,7 +126,6 @@ func noBooks(err error) bool { return postgres.Code(err) == "42P01" }
 type bookedTable struct {
 	ID      int32
 	Target  string
-	Source  string
 	Columns map[string]struct{ Number int }
 	Floor   struct{ Commit, Change int64 }
 }
@@ -145,13 +133,14 @@ type bookedTable struct {
 // booksFormat is the version of the sink's tables that this package can read and write.
 const booksFormat = 1
 
-// booked returns nil if the sink has no target for a table yet.
-func (w *sinkWatch) booked(ctx context.Context, conn *pgx.Conn, table *offsets.Table, topic string) (*bookedTable, error) {
+// booked returns the targets that are filled from a topic, by schema.table at the source.
+// Where several tables share a target, only the first that the sink met is among them.
+func (w *sinkWatch) booked(ctx context.Context, conn *pgx.Conn, topic string) (map[string]*bookedTable, error) {
 	var format int
-	var targets []*bookedTable
-	err := conn.QueryRow(ctx, `SELECT (SELECT max(version) FROM `+w.book("format")+`), coalesce(json_agg(json_build_object(
-			'ID', id, 'Target', target, 'Source', source_schema || '.' || source_table, 'Columns', columns,
-			'Floor', json_build_object('Commit', floor_commit, 'Change', floor_change)) ORDER BY id DESC), '[]')
+	var targets map[string]*bookedTable
+	// Of two targets for one table, after a change of the setting, the later counts.
+	err := conn.QueryRow(ctx, `SELECT (SELECT max(version) FROM `+w.book("format")+`), jsonb_object_agg(source_schema || '.' || source_table, json_build_object(
+			'ID', id, 'Target', target, 'Columns', columns, 'Floor', json_build_object('Commit', floor_commit, 'Change', floor_change)) ORDER BY id)
 		FROM `+w.book("tables")+` WHERE sink = $1 AND topic = $2`, w.cfg.Name, topic).Scan(&format, &targets)
 	switch {
 	case noBooks(err):
@@ -161,20 +150,7 @@ func (w *sinkWatch) booked(ctx context.Context, conn *pgx.Conn, table *offsets.T
 	case format != booksFormat:
 		return nil, fmt.Errorf("the sink's tables have format %d, and this release knows %d; upgrade walpost", format, booksFormat)
 	}
-	// The books name only the first of the tables that share a target.
-	byTable, shared := map[string]*bookedTable{}, false
-	for _, target := range targets {
-		if byTable[target.Source] == nil {
-			byTable[target.Source] = target // the latest, if the target setting has been changed
-		}
-	}
-	for other, otherTopic := range w.topics {
-		shared = shared || otherTopic == topic && other != table.String() && len(targets) > 0 && (byTable[other] == nil || byTable[table.String()] == nil)
-	}
-	if shared {
-		return nil, skip(fmt.Sprintf("it shares topic %s and its target with other tables", topic))
-	}
-	return byTable[table.String()], nil
+	return targets, nil
 }
 
 // positions returns the sink's next offset in each partition of a topic.
