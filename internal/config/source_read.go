@@ -32,6 +32,7 @@ func readSource(s *settings) *Source {
 	}
 	source.Admin, source.Consumer = s.kafkaBeside(adminRole, source.Kafka), s.kafkaBeside(consumerRole, source.Kafka)
 	readSignals(s, source)
+	readTransforms(s, source)
 
 	// Debezium does both of these without being asked, and consumers may have come to rely on them.
 	if source.Slot.DriverFlush && source.Heartbeat.Interval == 0 && !source.Events.TransactionMetadata {
