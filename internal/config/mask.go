@@ -114,6 +114,8 @@ func Unmask(posted, stored map[string]string) (map[string]string, error) {
 		switch old := stored[trueKey]; {
 		case known && value != old && value == maskValue(trueKey, old):
 			whole[trueKey], kept = old, append(kept, trueKey)
+		case known && value == old:
+			whole[trueKey] = old
 		case strings.Contains(value, hidden) && maskValue(key, strings.ReplaceAll(value, hidden, "x")) == value:
 			r.fail(Place{}, key, "has asterisks in place of a secret, but no secret is stored for this very value; write it out, or use a placeholder")
 		case known:

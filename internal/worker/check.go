@@ -42,13 +42,13 @@ func (w *worker) accept(ctx context.Context, name string, posted map[string]stri
 
 func pluginOf(posted map[string]string) (config.Plugin, error) {
 	class := posted["connector.class"]
-	plugin, ok := config.FindPlugin(class)
+	plugin := config.FindPlugin(config.ConnectorPlugins(), class)
 	switch {
 	case class == "":
 		return plugin, refusef(http.StatusBadRequest, "Connector config contains no connector type")
-	case !ok:
+	case plugin.Class == "":
 		var classes []string
-		for _, plugin := range config.Plugins() {
+		for _, plugin := range config.ConnectorPlugins() {
 			classes = append(classes, plugin.Class)
 		}
 		return plugin, refusef(http.StatusBadRequest, "Failed to find any class that implements Connector and which name matches %s, "+

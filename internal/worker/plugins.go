@@ -15,11 +15,14 @@ func (w *worker) plugins(r *http.Request) (reply, error) {
 		Type    string `json:"type"`
 		Version string `json:"version"`
 	}
-	var all []pluginInfo
-	for _, plugin := range config.Plugins() {
-		all = append(all, pluginInfo{plugin.Class, typeName(plugin.IsSink), w.version})
+	plugins := config.ConnectorPlugins()
+	if strings.EqualFold(r.URL.Query().Get("connectorsOnly"), "false") {
+		plugins = config.Plugins()
 	}
-	_ = r
+	var all []pluginInfo
+	for _, plugin := range plugins {
+		all = append(all, pluginInfo{plugin.Class, plugin.Type, w.version})
+	}
 	return okay(all)
 }
 
@@ -66,8 +69,8 @@ func define(properties []config.Definition) []definition {
 }
 
 func (w *worker) pluginConfig(r *http.Request) (reply, error) {
-	plugin, ok := config.FindPlugin(r.PathValue("plugin"))
-	if !ok {
+	plugin := config.FindPlugin(config.Plugins(), r.PathValue("plugin"))
+	if plugin.Class == "" {
 		return reply{}, refusef(http.StatusNotFound, "Unknown plugin %s.", r.PathValue("plugin"))
 	}
 	return okay(define(plugin.Definitions()))
@@ -99,7 +102,7 @@ func (w *worker) validate(r *http.Request) (reply, error) {
 	posted, asked := body.over(nil), r.PathValue("plugin")
 	posted["connector.class"] = cmp.Or(posted["connector.class"], asked)
 	plugin, err := pluginOf(posted)
-	if inPath, _ := config.FindPlugin(asked); inPath != plugin {
+	if config.FindPlugin(config.ConnectorPlugins(), asked).Class != plugin.Class {
 		return reply{}, refusef(http.StatusBadRequest, "Included connector type %s does not match request type %s", posted["connector.class"], asked)
 	} else if err != nil {
 		return reply{}, err

@@ -57,10 +57,11 @@ type wish struct {
 	Tracking string `json:"tracking"`
 }
 
-func (w *wish) isSink() bool {
-	plugin, _ := config.FindPlugin(w.Config["connector.class"])
-	return plugin.IsSink
+func (w *wish) plugin() config.Plugin {
+	return config.FindPlugin(config.ConnectorPlugins(), w.Config["connector.class"])
 }
+
+func (w *wish) isSink() bool { return w.plugin().Type == config.SinkPlugin }
 
 // pulse shows that a worker is alive.
 type pulse struct {

@@ -87,7 +87,7 @@ func (c census) busy(name string) bool {
 // status has one task for a source, wherever its leader is, and one on each worker for a sink.
 func (c census) status(name string) connectorStatus {
 	wanted := c.wishes[name]
-	status := connectorStatus{Name: name, Tasks: []taskStatus{}, Type: typeName(wanted.isSink())}
+	status := connectorStatus{Name: name, Tasks: []taskStatus{}, Type: wanted.plugin().Type}
 	var witnesses []witness
 	for _, w := range c.witnesses[name] {
 		if wanted.State == running && (w.Stopping || w.Run != wanted.Run || (w.inTrouble() && w.Retry != wanted.Retry)) {
@@ -151,11 +151,4 @@ func taskState(wanted *wish, reported monitor.State) state {
 		}
 	}
 	return unassigned
-}
-
-func typeName(isSink bool) string {
-	if isSink {
-		return "sink"
-	}
-	return "source"
 }

@@ -5,8 +5,6 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
-
-	"github.com/walpost/walpost/internal/config"
 )
 
 // amend stores a change to the wish of the connector in a request's path. If there is none it refuses with the given wording.
@@ -95,8 +93,7 @@ func (w *worker) tasks(r *http.Request) (reply, error) {
 		Config map[string]string `json:"config"`
 	}
 	info, tasks := c.info(name), []taskInfo{}
-	plugin, _ := config.FindPlugin(info.Config["connector.class"])
-	info.Config["task.class"] = plugin.Class + "Task"
+	info.Config["task.class"] = c.wishes[name].plugin().Class + "Task"
 	for _, id := range info.Tasks {
 		tasks = append(tasks, taskInfo{id, info.Config})
 	}
