@@ -98,12 +98,14 @@ func (l *loader) judgeWorkerEntry(e *entry, own *table, w *Worker) {
 	row := cmp.Or(own.find(e.key), sourceTable().find(e.key), sinkTable().find(e.key))
 	value := strings.TrimSpace(e.value)
 	switch {
-	case e.used:
+	case e.used, row != nil && row.support == isSupported:
 	case strings.HasPrefix(e.key, "access.control.") && value != "":
 		l.warn(e.at, e.key, "has no effect: a browser page from another origin cannot use the API")
 	case row != nil && row.support == isRefused && value != "" && indexFold(row.values, value) < 0:
 		l.fail(e.at, e.key, "is not supported: %s", plain(row.doc))
-	case row == nil && !l.failUnknown(e, own), row != nil && row.support == isIgnored:
+	// A slip in the name of a property of the API could leave that open.
+	case (row == nil || strings.HasPrefix(e.key, "rest.") || strings.HasPrefix(e.key, httpsPrefix)) && l.failUnknown(e, own):
+	case row == nil || row.support == isIgnored:
 		w.Ignored = append(w.Ignored, printable(e.key))
 	}
 }

@@ -6,9 +6,12 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"time"
 	"unicode"
 
 	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/internal/finding"
+	"github.com/walpost/walpost/internal/preflight"
 )
 
 // accept returns a posted configuration as it is to be stored, or refuses it with all its mistakes.
@@ -75,8 +78,26 @@ func (w *worker) check(ctx context.Context, posted map[string]string, old *wish,
 	return whole, w.preflight(ctx, pipeline, toRun)
 }
 
+// preflight returns what would keep a connector from starting. One that is not to run yet need only reach its servers.
 func (w *worker) preflight(ctx context.Context, pipeline *config.Pipeline, toRun bool) []config.Finding {
-	return nil
+	const patience = time.Minute
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	select {
+	case w.checking <- struct{}{}:
+		defer func() { <-w.checking }()
+	case <-ctx.Done():
+		return []config.Finding{{Message: "the worker is busy checking other configurations; try again"}}
+	}
+	var mistakes []config.Finding
+	for _, f := range preflight.Check(ctx, pipeline, w.log).Findings {
+		// A position is mended through the offsets of a connector, which must exist for that.
+		matters := f.Check == finding.Connection || (toRun && f.Check != finding.Position)
+		if f.Severity == finding.Error && !f.Tolerated && matters {
+			mistakes = append(mistakes, config.Finding{Key: f.Property, Message: f.String()})
+		}
+	}
+	return mistakes
 }
 
 func mistakesIn(err error) []config.Finding {
