@@ -12,70 +12,57 @@ import (
 	"github.com/walpost/walpost/integration/stack"
 )
 
-// scenario is one kind of work, done in turn by each subject.
-type scenario struct {
-	name, title, unit string
-	targets
-	onBacklog bool // rather than on a full table
-	subjects  func(*stack.Script, *bench, *source) []subject
-}
-
-var scenarios = []scenario{
-	{
-		name: "stream", title: "a backlog of %s changes, into Kafka", unit: "changes",
-		targets: targets{speedUp: 2.5, cpuShare: 0.2, memory: 150}, onBacklog: true, subjects: streaming.subjects,
-	},
-	{
-		name: "snapshot", title: "an initial snapshot of %s rows", unit: "rows",
-		targets: targets{speedUp: 4, memory: 150}, subjects: initialSnapshot.subjects,
-	},
-	{
-		name: "incremental", title: "an incremental snapshot of %s rows", unit: "rows",
-		targets: targets{speedUp: 5, memory: 150}, subjects: incrementalSnapshot.subjects,
-	},
-	{
-		name: "sink", title: "a backlog of %s changes, into PostgreSQL", unit: "changes",
-		targets: targets{speedUp: 2.5, memory: 200}, onBacklog: true, subjects: sinkSubjects,
-	},
-}
-
 // subject is one way to do a scenario's work. A run fails unless its output is complete and correct.
 type subject struct {
-	name     string
-	baseline bool
-	run      func(*stack.Script) result
+	name string
+	role role
+	// build is the name of the walpost binary, if it is one.
+	build string
+	run   func(*stack.Script) result
 }
+
+// role is what a target knows a subject as.
+type role string
+
+const (
+	nobody      role = ""
+	product     role = "product" // walpost, as the scenario has it
+	baseline    role = "baseline"
+	serverLimit role = "limit"
+	reshaped    role = "reshaped"
+)
 
 // bench is the servers and the data that all scenarios share.
 type bench struct {
 	options
-	postgres       *stack.Postgres
-	kafka          *stack.Kafka
-	registryURL    string
-	backlog, table *source
-	scenario       string // the one that is running
+	// whole lasts as long as the run, and so owns the data.
+	whole       *stack.Script
+	postgres    *stack.Postgres
+	kafka       *stack.Kafka
+	registryURL string
+	backlogs    map[workload]*source
+	table       *source
+	scenario    string // the one that is running
 }
 
 func run(s *stack.Script, o options) {
-	b := &bench{options: o}
-	b.step(s, "starting the servers and writing the data", func(*stack.Script) { b.setUp(s) })
-	fmt.Printf("PostgreSQL %d, Kafka %s and Debezium %s on %d cores; %s; median of %d\n",
-		b.postgres.Version(s), stack.KafkaVersion, stack.DebeziumVersion, runtime.NumCPU(), b.format.title, b.rounds)
+	b := &bench{options: o, whole: s, backlogs: map[workload]*source{}}
+	b.step(s, "starting the servers", func(*stack.Script) { b.setUp(s) })
+	fmt.Printf("PostgreSQL %d, Kafka %s and Debezium %s on %d cores; size %s; %s unless named; median of %d\n",
+		b.postgres.Version(s), stack.KafkaVersion, stack.DebeziumVersion, runtime.NumCPU(), stack.Grouped(b.size), b.format.title, b.rounds)
 	if len(b.sourceSettings)+len(b.sinkSettings) > 0 {
 		fmt.Println("walpost does not have its default settings, for which the targets are meant.")
 	}
-	var missed int
+	var verdicts []verdict
 	for _, sc := range b.scenarios {
 		s.Logf("%s", sc.name)
 		stack.Check(s, sc.name, stack.Run(s.Context(), func(s *stack.Script) {
-			missed += report(os.Stdout, sc, b.size, b.measure(s, sc))
+			verdicts = append(verdicts, report(os.Stdout, sc, b.measure(s, sc))...)
 		}))
 	}
-	switch {
-	case missed > 0:
-		fmt.Printf("\nTARGETS MISSED: %d\n", missed)
-	case b.withBaseline && len(b.builds) > 0:
-		fmt.Println("\nAll targets are met.")
+	summarize(os.Stdout, verdicts)
+	if b.chart != "" {
+		stack.Check(s, "writing the chart", os.WriteFile(b.chart, drawChart(verdicts), 0o644))
 	}
 }
 
@@ -86,13 +73,6 @@ func (b *bench) setUp(s *stack.Script) {
 		b.postgres = stack.StartPostgres(s, stack.PostgresConfig{Settings: stack.Properties{
 			"fsync": "on", "shared_buffers": "1GB", "max_wal_size": "8GB", "checkpoint_timeout": "1h",
 		}})
-		// The table comes first, so that its log is not part of the backlog.
-		if b.needs(func(sc scenario) bool { return !sc.onBacklog }) {
-			b.table = fillTable(s, b.postgres, b.size)
-		}
-		if b.needs(func(sc scenario) bool { return sc.onBacklog }) {
-			b.backlog = writeBacklog(s, b.postgres, b.size)
-		}
 	})
 	wg.Wait()
 	stack.Check(s, "setting up", s.Context().Err())
@@ -101,30 +81,39 @@ func (b *bench) setUp(s *stack.Script) {
 			b.builds[i].path = stack.Binary(s)
 		}
 	}
-	if b.format.registered {
-		// A schema is registered once in a run, so a real registry would change no figure.
-		registry := srfake.New()
-		s.Cleanup(registry.Close)
-		b.registryURL = registry.URL()
+	// A schema is registered once in a run, so a real registry would change no figure.
+	registry := srfake.New()
+	s.Cleanup(registry.Close)
+	b.registryURL = registry.URL()
+}
+
+// backlog returns the database in which a workload waits, and writes that when it is first asked for.
+func (b *bench) backlog(load workload) *source {
+	if b.backlogs[load] == nil {
+		b.step(b.whole, "writing a backlog", func(*stack.Script) { b.backlogs[load] = writeBacklog(b.whole, b.postgres, load) })
 	}
+	return b.backlogs[load]
+}
+
+func (b *bench) fullTable() *source {
+	if b.table == nil {
+		b.step(b.whole, "filling a table", func(*stack.Script) { b.table = fillTable(b.whole, b.postgres, b.size) })
+	}
+	return b.table
 }
 
 // measure lets the subjects take turns, so that a slow spell of the machine falls on all of them.
 func (b *bench) measure(s *stack.Script, sc scenario) []outcome {
 	b.scenario = sc.name
-	src := b.table
-	if sc.onBacklog {
-		src = b.backlog
-	}
 	var outcomes []outcome
-	for _, subject := range sc.subjects(s, b, src) {
+	for _, subject := range sc.subjects(s, b) {
 		outcomes = append(outcomes, outcome{subject: subject})
 	}
 	for round := range b.rounds {
 		for i, o := range outcomes {
 			b.step(s, fmt.Sprintf("round %d of %d, %s", round+1, b.rounds, o.name), func(s *stack.Script) {
 				r := o.run(s)
-				s.Logf("          right output in %.2f s, the first of it after %.2f s", r.elapsed.Seconds(), r.startUp.Seconds())
+				s.Logf("          right output in %.2f s", r.elapsed.Seconds())
 				outcomes[i].results = append(outcomes[i].results, r)
 			})
 		}
@@ -142,4 +131,9 @@ func (*bench) step(s *stack.Script, what string, f func(*stack.Script)) {
 
 func (b *bench) meter(s *stack.Script, subject int) meter {
 	return meter{subject: subject, postgres: b.postgres.Process(s).Pid(), kafka: b.kafka.Process(s).Pid()}
+}
+
+// span is how long the scenarios run that have no amount of work: 20 seconds at the default size.
+func (b *bench) span() time.Duration {
+	return max(time.Second, time.Duration(b.size)*20*time.Microsecond)
 }

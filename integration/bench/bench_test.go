@@ -46,7 +46,7 @@ func TestAuditAcceptsOnlyTheExactChanges(t *testing.T) {
 		"unknown key": {func(r []record) []record { return append(r, record{key: []byte(`{"id":9999}`)}) }, "no row has key"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			a := newAudit(formats["json"], changes)
+			a := newAudit(formats["json"], nil, changes)
 			var err error
 			for _, r := range c.spoil(recordsOf(changes)) {
 				if err = a.add(r.key, r.value); err != nil {
@@ -63,32 +63,48 @@ func TestAuditAcceptsOnlyTheExactChanges(t *testing.T) {
 	}
 }
 
+func TestTablesTakeTurnsAndShareNoRow(t *testing.T) {
+	load := workload{changes: 6 * changesEach, each: changesEach, tables: 3}
+	var tables []int
+	for transaction := range slices.Chunk(load.list(), changesEach) {
+		for _, c := range transaction {
+			tables = append(tables, load.tableOf(c.id))
+		}
+	}
+	if got, want := slices.Compact(tables), []int{0, 1, 2, 0, 1, 2}; !slices.Equal(got, want) {
+		t.Errorf("got tables %v, want %v", got, want)
+	}
+}
+
 func TestReportJudgesMediansAndTheHighestMemory(t *testing.T) {
 	runs := func(megabytes, cpu int64, seconds ...int64) []result {
 		var results []result
 		for i, elapsed := range seconds {
 			results = append(results, result{
-				elapsed: time.Duration(elapsed) * time.Second, cpu: time.Duration(cpu) * time.Second, memory: (megabytes - int64(i)) * 1e6,
+				work: 1_000_000, elapsed: time.Duration(elapsed) * time.Second, cpu: time.Duration(cpu) * time.Second, memory: (megabytes - int64(i)) * 1e6,
 			})
 		}
 		return results
 	}
 	var out strings.Builder
-	missed := report(&out, scenarios[0], 1_000_000, []outcome{
-		{subject{name: "ours"}, runs(150, 5, 4, 20, 10)},
-		{subject{name: "theirs", baseline: true}, runs(2000, 50, 20, 22, 90)},
+	verdicts := report(&out, scenarios[0], []outcome{
+		{subject{name: "ours", role: product, build: "ours"}, runs(101, 5, 4, 20, 10)},
+		{subject{name: "theirs", role: baseline}, runs(2000, 50, 20, 22, 90)},
+		{subject{name: "the server", role: serverLimit}, runs(0, 1, 5)},
 	})
+	summarize(&out, verdicts)
+	out.Write(drawChart(verdicts))
 	for _, want := range []string{
 		"100,000 (50,000 to 250,000)",
-		"MISSED  ours is 2.20 times as fast",
-		"met     ours takes 10.0% of the CPU",
-		"MISSED  ours peaks at 150 MB",
+		"MISSED  ours: rate is 2.2 times that of theirs",
+		"met     ours: CPU is 0.1 times that of theirs",
+		"MISSED  ours: peak memory is 101 MB",
+		"short   ours: rate is 0.5 times that of the server",
+		"TARGETS MISSED: 2 of 4",
+		">2.2×, missed<", ">10.0×<",
 	} {
 		if !strings.Contains(out.String(), want) {
 			t.Errorf("no %q in:%s", want, &out)
 		}
-	}
-	if missed != 2 {
-		t.Errorf("got %d missed targets, want 2", missed)
 	}
 }

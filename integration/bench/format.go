@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"encoding/hex"
+	"fmt"
 	"math/big"
 	"strconv"
 
@@ -18,13 +19,15 @@ type format struct {
 	title      string
 	converter  stack.Properties // without the "key." or "value." before each name
 	idOf       func(key []byte) (int64, bool)
-	holds      func(value []byte, c change) bool
+	holds      func(value []byte, op envelope.Op, row order) bool
 	registered bool // needs a schema registry
+	transforms stack.Properties
+	suffix     string // is added to the names of topics
 }
 
 const jsonConverter = "org.apache.kafka.connect.json.JsonConverter"
 
-var formats = map[string]format{
+var formats = map[string]*format{
 	"json": {
 		title: "JSON without schemas", idOf: jsonID, holds: jsonHolds,
 		converter: stack.Properties{"converter": jsonConverter, "converter.schemas.enable": "false"},
@@ -39,8 +42,24 @@ var formats = map[string]format{
 	},
 }
 
-func (f format) properties(registryURL string) stack.Properties {
-	properties := stack.Properties{}
+// flattened is JSON through the transforms that are most used. Deletes are rewritten, so that no record is saved.
+var flattened = &format{
+	title: "flattened JSON", idOf: jsonID, holds: flatHolds, converter: formats["json"].converter, suffix: ".flat",
+	transforms: stack.Properties{
+		"transforms":             "unwrap,route,mask",
+		"transforms.unwrap.type": "io.debezium.transforms.ExtractNewRecordState",
+		"transforms.unwrap.delete.tombstone.handling.mode": "rewrite-with-tombstone",
+		"transforms.route.type":                            "org.apache.kafka.connect.transforms.RegexRouter",
+		"transforms.route.regex":                           `(.*\.public\..*)`,
+		"transforms.route.replacement":                     "$1.flat",
+		"transforms.mask.type":                             "org.apache.kafka.connect.transforms.MaskField$Value",
+		"transforms.mask.fields":                           "status",
+		"transforms.mask.replacement":                      "hidden",
+	},
+}
+
+func (f *format) properties(registryURL string) stack.Properties {
+	properties := stack.Merge(f.transforms)
 	for _, part := range []string{"key.", "value."} {
 		for name, value := range f.converter {
 			properties[part+name] = value
@@ -58,18 +77,27 @@ func jsonID(key []byte) (int64, bool) {
 	return id, err == nil
 }
 
-func jsonHolds(value []byte, c change) bool {
-	if _, payload, found := bytes.Cut(value, []byte(`"payload":`)); found {
-		value = payload
+func jsonHolds(value []byte, op envelope.Op, row order) bool {
+	if bytes.HasPrefix(value, []byte(`{"schema":`)) {
+		value = value[bytes.LastIndex(value, []byte(`"payload":`))+len(`"payload":`):]
 	}
-	if !bytes.Contains(value, []byte(`"op":"`+c.op.String()+`"`)) {
+	if !bytes.Contains(value, []byte(`"op":"`+op.String()+`"`)) {
 		return false
 	}
-	if c.op == envelope.OpDelete {
-		return bytes.HasPrefix(value, []byte(`{"before":{"id":`+strconv.FormatInt(c.id, 10)+",")) &&
+	if op == envelope.OpDelete {
+		return bytes.HasPrefix(value, []byte(`{"before":{"id":`+strconv.FormatInt(row.id, 10)+",")) &&
 			bytes.Contains(value, []byte(`"after":null`))
 	}
-	return bytes.HasPrefix(value, orderAt(c.id, c.revision).appendJSON(append(make([]byte, 0, 512), `{"before":null,"after":`...)))
+	return bytes.HasPrefix(value, row.appendJSON(append(make([]byte, 0, 512), `{"before":null,"after":`...)))
+}
+
+func flatHolds(value []byte, op envelope.Op, row order) bool {
+	if op == envelope.OpDelete {
+		return bytes.HasPrefix(value, []byte(`{"id":`+strconv.FormatInt(row.id, 10)+",")) && bytes.HasSuffix(value, []byte(`"__deleted":"true"}`))
+	}
+	row.status = "hidden"
+	want := row.appendJSON(make([]byte, 0, 512))
+	return bytes.Equal(value, append(want[:len(want)-1], `,"__deleted":"false"}`...))
 }
 
 func (o order) appendJSON(b []byte) []byte {
@@ -87,6 +115,14 @@ func (o order) appendJSON(b []byte) []byte {
 	}
 	b = strconv.AppendQuote(append(b, `,"attributes":`...), o.attributes)
 	b = strconv.AppendQuote(append(b, `,"updated_at":`...), o.updatedText())
+	for i, value := range o.extra {
+		b = append(strconv.AppendInt(append(b, `,"extra_`...), int64(i), 10), `":`...)
+		if text, is := value.(string); is {
+			b = append(append(append(b, '"'), text...), '"')
+		} else {
+			b = fmt.Append(b, value)
+		}
+	}
 	return append(b, '}')
 }
 
@@ -101,15 +137,15 @@ func avroID(key []byte) (int64, bool) {
 	return id, n > 0
 }
 
-func avroHolds(value []byte, c change) bool {
+func avroHolds(value []byte, op envelope.Op, row order) bool {
 	// The op is a string of one letter, after the null of the transaction.
-	if len(value) < avroPrefix || !bytes.Contains(value, []byte{avroNull, 2, byte(c.op)}) {
+	if len(value) < avroPrefix || !bytes.Contains(value, []byte{avroNull, 2, byte(op)}) {
 		return false
 	}
-	if c.op == envelope.OpDelete {
-		return bytes.HasPrefix(value[avroPrefix:], binary.AppendVarint([]byte{avroPresent}, c.id))
+	if op == envelope.OpDelete {
+		return bytes.HasPrefix(value[avroPrefix:], binary.AppendVarint([]byte{avroPresent}, row.id))
 	}
-	return bytes.HasPrefix(value[avroPrefix:], orderAt(c.id, c.revision).appendAvro([]byte{avroNull, avroPresent}))
+	return bytes.HasPrefix(value[avroPrefix:], row.appendAvro([]byte{avroNull, avroPresent}))
 }
 
 func (o order) appendAvro(b []byte) []byte {
@@ -128,7 +164,16 @@ func (o order) appendAvro(b []byte) []byte {
 	} else {
 		b = append(b, avroNull)
 	}
-	return text(text(b, o.attributes), o.updatedText())
+	b = text(text(b, o.attributes), o.updatedText())
+	for _, value := range o.extra {
+		switch value := value.(type) {
+		case string:
+			b = text(b, value)
+		case int32:
+			b = binary.AppendVarint(b, int64(value))
+		}
+	}
+	return b
 }
 
 // unscaledTotal is in two's complement, so a leading one needs a zero before it.

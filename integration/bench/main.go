@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 
 	"github.com/spf13/pflag"
 
@@ -19,15 +20,14 @@ type options struct {
 	scenarios    []scenario
 	builds       []build // an empty path stands for this checkout
 	withBaseline bool
-	format       format
+	format       *format
 	size, rounds int
 	profiles     string
+	chart        string
 	verbose      bool
 
 	sourceSettings, sinkSettings stack.Properties
 }
-
-func (o options) needs(f func(scenario) bool) bool { return slices.ContainsFunc(o.scenarios, f) }
 
 func main() {
 	o, err := parse(os.Args[1:])
@@ -53,13 +53,18 @@ func main() {
 func parse(args []string) (options, error) {
 	var o options
 	flags := pflag.NewFlagSet("bench", pflag.ContinueOnError)
-	names := flags.StringSlice("scenario", []string{"stream", "snapshot", "incremental", "sink"}, "what to measure")
+	var all []string
+	for _, sc := range scenarios {
+		all = append(all, sc.name)
+	}
+	names := flags.StringSlice("scenario", all, "what to measure")
 	subjects := flags.StringSlice("subject", []string{"walpost", "baseline"},
 		"whom to measure: walpost, baseline (Debezium, or row-wise upserts), or the path of another walpost binary")
 	format := flags.String("format", "json", "json, json-schemas or avro")
 	flags.IntVar(&o.size, "size", 1_000_000, "changes in the backlog, and rows in the table")
-	flags.IntVar(&o.rounds, "rounds", 1, "runs of each subject")
+	flags.IntVar(&o.rounds, "rounds", 3, "runs of each subject")
 	flags.StringVar(&o.profiles, "profile", "", "write walpost's CPU profiles to this `folder`")
+	flags.StringVar(&o.chart, "chart", "", "draw the ratios to this SVG `file`")
 	flags.BoolVar(&o.verbose, "verbose", false, "print walpost's log after each run")
 	flags.StringToStringVar(&o.sourceSettings, "set", nil, "a property of walpost's connector, as `name=value`")
 	flags.StringToStringVar(&o.sinkSettings, "set-sink", nil, "a property of walpost's sink, as `name=value`")
@@ -79,9 +84,9 @@ func parse(args []string) (options, error) {
 		return o, errors.New("--rounds must be at least 1")
 	}
 	for _, name := range *names {
-		i := slices.IndexFunc(scenarios, func(sc scenario) bool { return sc.name == name })
+		i := slices.Index(all, name)
 		if i < 0 {
-			return o, fmt.Errorf("--scenario is stream, snapshot, incremental or sink, not %q", name)
+			return o, fmt.Errorf("--scenario is one of %s, not %q", strings.Join(all, ", "), name)
 		}
 		o.scenarios = append(o.scenarios, scenarios[i])
 	}

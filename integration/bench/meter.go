@@ -2,9 +2,9 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -14,9 +14,18 @@ import (
 
 // result is what one run took.
 type result struct {
-	elapsed, startUp        time.Duration // start-up is the part before the first output
+	work                    int   // changes or rows
+	bytes                   int64 // of the keys and values published
+	elapsed                 time.Duration
 	cpu, postgres, kafkaCPU time.Duration // CPU time of the subject and of the servers
 	memory                  int64         // the subject's peak resident bytes
+	delays                  []time.Duration
+}
+
+// delay returns the one that a share of the delays does not exceed.
+func (r result) delay(share float64) time.Duration {
+	sorted := slices.Sorted(slices.Values(r.delays))
+	return sorted[int(share*float64(len(sorted)-1))]
 }
 
 // meter reads the clock and the CPU time of a run's processes.
@@ -31,7 +40,8 @@ type reading struct {
 
 func (m meter) read() reading {
 	own, _ := cpuTime(m.subject)
-	return reading{at: time.Now(), subject: own, postgres: familyCPUTime(m.postgres), kafka: familyCPUTime(m.kafka)}
+	kafka, _ := cpuTime(m.kafka)
+	return reading{at: time.Now(), subject: own, postgres: familyCPUTime(m.postgres), kafka: kafka}
 }
 
 func (r reading) since(start reading) result {
@@ -53,7 +63,6 @@ const (
 // follow polls progress, a number that grows, and returns what the run took from began until it last grew.
 func (m meter) follow(s *stack.Script, r *running, began reading, progress func() (n int64, enough bool)) result {
 	var last int64
-	var startUp time.Duration
 	moved, asked := began, time.Now()
 	for {
 		n, enough := progress()
@@ -61,10 +70,9 @@ func (m meter) follow(s *stack.Script, r *running, began reading, progress func(
 		switch {
 		case n != last:
 			last, moved = n, m.read()
-			startUp = cmp.Or(startUp, moved.at.Sub(began.at))
 		case enough && still > settle:
 			measured := moved.since(began)
-			measured.startUp, measured.memory = startUp, peakMemory(s, r.pid)
+			measured.memory = peakMemory(s, r.pid)
 			return measured
 		case still > stallLimit:
 			s.Fatalf("no progress for %v", stallLimit)

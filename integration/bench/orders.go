@@ -38,6 +38,7 @@ type order struct {
 	note       pgtype.Text
 	attributes string // as PostgreSQL prints jsonb
 	updated    time.Time
+	extra      []any
 }
 
 var (
@@ -69,7 +70,7 @@ func (o order) total() pgtype.Numeric {
 	return pgtype.Numeric{Int: big.NewInt(o.cents), Exp: -2, Valid: true}
 }
 
-// values returns the row in the order of orderColumns.
+// values returns the row in the order of its columns.
 func (o order) values() []any {
-	return []any{o.id, o.revision, o.customer, o.status, o.total(), o.gift, o.reference, o.note, o.attributes, o.updated}
+	return append([]any{o.id, o.revision, o.customer, o.status, o.total(), o.gift, o.reference, o.note, o.attributes, o.updated}, o.extra...)
 }

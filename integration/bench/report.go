@@ -1,94 +1,113 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
 	"text/tabwriter"
-	"time"
-
-	"github.com/walpost/walpost/integration/stack"
 )
 
-// targets is what walpost must reach beside a scenario's baseline.
-type targets struct {
-	speedUp  float64 // at least this many times the rate
-	cpuShare float64 // at most this share of the CPU time; 0 for no target
-	memory   float64 // under this many megabytes
+// target is a bound on a figure of the subjects in one role.
+type target struct {
+	role   role // or else the product
+	figure figure
+	// against makes it a bound on the ratio to the same figure of another subject.
+	against         role
+	atLeast, atMost float64
+	// goal marks one that is aimed at, but not yet promised.
+	goal bool
 }
 
-// outcome is all the runs of one subject.
-type outcome struct {
-	subject
-	results []result
+// verdict is how one subject has done by one target.
+type verdict struct {
+	target
+	scenario, subject string
+	// other is the name of the subject that value is a ratio to, if it is one.
+	other string
+	value float64
 }
 
-func (o outcome) sorted(figure func(result) float64) []float64 {
-	var values []float64
-	for _, r := range o.results {
-		values = append(values, figure(r))
+func (v verdict) met() bool { return v.value >= v.atLeast && (v.atMost == 0 || v.value <= v.atMost) }
+
+func (v verdict) String() string {
+	word, kind, bound := "met", "target", "at least "+number(v.atLeast)
+	if v.atMost > 0 {
+		bound = "at most " + number(v.atMost)
 	}
-	slices.Sort(values)
-	return values
+	switch {
+	case v.goal && !v.met():
+		word, kind = "short", "long goal"
+	case v.goal:
+		kind = "long goal"
+	case !v.met():
+		word = "MISSED"
+	}
+	found := number(v.value) + " " + v.figure.unit
+	if v.other != "" {
+		found = number(v.value) + " times that of " + v.other
+	}
+	return fmt.Sprintf("%-7s %s: %s is %s (%s: %s)", word, v.subject, v.figure.name, found, kind, bound)
 }
 
-func (o outcome) median(figure func(result) float64) float64 {
-	values := o.sorted(figure)
-	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
-}
-
-func (o outcome) peakMegabytes() float64 {
-	return slices.Max(o.sorted(func(r result) float64 { return float64(r.memory) / 1e6 }))
-}
-
-func seconds(r result) float64    { return r.elapsed.Seconds() }
-func cpuSeconds(r result) float64 { return r.cpu.Seconds() }
-
-// report prints a scenario's figures and ratios, and returns how many targets were missed.
-func report(w io.Writer, sc scenario, size int, outcomes []outcome) (missed int) {
-	fmt.Fprintf(w, "\n%s: %s\n\n", sc.name, fmt.Sprintf(sc.title, stack.Grouped(size)))
+// report prints a scenario's figures, and judges them.
+func report(w io.Writer, sc scenario, outcomes []outcome) (verdicts []verdict) {
+	if len(outcomes) == 0 {
+		return nil
+	}
+	fmt.Fprintf(w, "\n%s: %s\n\n", sc.name, sc.title)
 	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
-	fmt.Fprintf(table, "  \t%s a second\tpeak MB\tCPU seconds a million: own\tPostgreSQL\tKafka\n", sc.unit)
+	for _, f := range sc.figures {
+		fmt.Fprintf(table, "\t%s, %s", f.name, f.unit)
+	}
 	for _, o := range outcomes {
-		perMillion := func(cpu func(result) time.Duration) float64 {
-			return o.median(func(r result) float64 { return cpu(r).Seconds() * 1e6 / float64(size) })
+		fmt.Fprintf(table, "\n  %s", o.name)
+		for _, f := range sc.figures {
+			fmt.Fprintf(table, "\t%s", f.text(o))
 		}
-		rate, memory := stack.Grouped(float64(size)/o.median(seconds)), "-"
-		if times := o.sorted(seconds); len(times) > 1 {
-			rate += fmt.Sprintf(" (%s to %s)", stack.Grouped(float64(size)/slices.Max(times)), stack.Grouped(float64(size)/slices.Min(times)))
-		}
-		if peak := o.peakMegabytes(); peak > 0 {
-			memory = stack.Grouped(peak)
-		}
-		fmt.Fprintf(table, "  %s\t%s\t%s\t%26.1f\t%10.1f\t%5.1f\n", o.name, rate, memory,
-			perMillion(func(r result) time.Duration { return r.cpu }),
-			perMillion(func(r result) time.Duration { return r.postgres }),
-			perMillion(func(r result) time.Duration { return r.kafkaCPU }))
 	}
 	_ = table.Flush() // nowhere to say that printing failed
-	fmt.Fprintln(w)
+	fmt.Fprint(w, "\n\n")
 
-	verdict := func(met bool, format string, args ...any) {
-		word := "met"
-		if !met {
-			word = "MISSED"
-			missed++
-		}
-		fmt.Fprintf(w, "  %-7s %s\n", word, fmt.Sprintf(format, args...))
-	}
-	at := slices.IndexFunc(outcomes, func(o outcome) bool { return o.baseline })
 	for _, o := range outcomes {
-		if o.baseline {
-			continue
-		}
-		if at >= 0 {
-			speedUp := outcomes[at].median(seconds) / o.median(seconds)
-			verdict(speedUp >= sc.speedUp, "%s is %.2f times as fast (target: at least %g)", o.name, speedUp, sc.speedUp)
-			if share := o.median(cpuSeconds) / outcomes[at].median(cpuSeconds); sc.cpuShare > 0 {
-				verdict(share <= sc.cpuShare, "%s takes %.1f%% of the CPU (target: at most %g%%)", o.name, 100*share, 100*sc.cpuShare)
+		for _, t := range sc.targets {
+			if v, applies := t.judge(o, outcomes); applies {
+				v.scenario = sc.title
+				verdicts = append(verdicts, v)
+				fmt.Fprintln(w, " ", v)
 			}
 		}
-		verdict(o.peakMegabytes() < sc.memory, "%s peaks at %.0f MB (target: under %g)", o.name, o.peakMegabytes(), sc.memory)
 	}
-	return missed
+	return verdicts
+}
+
+// judge reports false if the target is for another subject, or is against one that did not run.
+func (t target) judge(o outcome, all []outcome) (verdict, bool) {
+	v := verdict{target: t, subject: o.name, value: t.figure.value(o)}
+	if concerned := o.role == cmp.Or(t.role, product); !concerned || t.against == nobody {
+		return v, concerned
+	}
+	i := slices.IndexFunc(all, func(other outcome) bool {
+		return other.role == t.against && (other.build == "" || other.build == o.build)
+	})
+	if i >= 0 {
+		v.other, v.value = all[i].name, v.value/t.figure.value(all[i])
+	}
+	return v, i >= 0
+}
+
+func summarize(w io.Writer, verdicts []verdict) {
+	var judged, missed int
+	for _, v := range verdicts {
+		if !v.goal {
+			if judged++; !v.met() {
+				missed++
+			}
+		}
+	}
+	if missed > 0 {
+		fmt.Fprintf(w, "\nTARGETS MISSED: %d of %d\n", missed, judged)
+	} else {
+		fmt.Fprintf(w, "\nAll %d targets that were judged are met.\n", judged)
+	}
 }

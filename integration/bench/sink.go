@@ -1,37 +1,35 @@
 package main
 
 import (
-	"cmp"
 	"encoding/json"
-	"errors"
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/integration/stack"
+	"github.com/walpost/walpost/internal/postgres"
 )
 
 // sinkSubjects publishes the backlog once, and returns the chosen ways to apply it to an empty database.
-func sinkSubjects(s *stack.Script, b *bench, src *source) []subject {
+func sinkSubjects(s *stack.Script, b *bench) []subject {
+	src := b.backlog(baseCase(b.size))
 	var subjects []subject
 	if len(b.builds) > 0 {
 		s.Logf("  publishing the backlog")
-		published := streaming.begin(s, b, src, b.walpostConnector(b.builds[0]))
+		published := streaming.begin(s, b, src, b.walpostConnector(b.builds[0], variant{}))
 		published.complete(s)
 		for _, build := range b.builds {
-			subjects = append(subjects, intoTarget(s, b, src, subject{name: build.name},
+			subjects = append(subjects, intoTarget(s, b, src, subject{name: build.name, role: product, build: build.name},
 				func(s *stack.Script, target *stack.Database) result {
-					return runSink(s, b, build, published.topic, target, src.changes)
+					return runSink(s, b, build, published.topics[0], target, src.changes)
 				}))
 		}
 	}
 	if b.withBaseline {
-		subjects = append(subjects, intoTarget(s, b, src, subject{name: "row-wise upserts", baseline: true},
+		subjects = append(subjects, intoTarget(s, b, src, subject{name: "row-wise upserts", role: baseline},
 			func(s *stack.Script, target *stack.Database) result { return upsertRowWise(s, b, target, src.changes) }))
 	}
 	return subjects
@@ -45,6 +43,7 @@ func intoTarget(s *stack.Script, b *bench, src *source, named subject, apply fun
 		s.Cleanup(func() { src.Exec(s, "DROP DATABASE "+target.Name+" WITH (FORCE)") })
 		src.Exec(s, "CHECKPOINT")
 		measured := apply(s, target)
+		measured.work = len(src.changes)
 		if got := digest(s, target, "NOT __deleted"); got != want {
 			s.Fatalf("the target differs from the source: its count and checksum are %s, not %s", got, want)
 		}
@@ -54,21 +53,27 @@ func intoTarget(s *stack.Script, b *bench, src *source, named subject, apply fun
 }
 
 func runSink(s *stack.Script, b *bench, build build, topic string, target *stack.Database, changes []change) result {
-	settings := stack.Properties{"name": target.Name, "connection.url": target.URL(), "topics": topic}
-	// JSON is YAML too.
-	pipeline, err := json.Marshal(map[string]any{
-		"name":  target.Name,
-		"kafka": stack.Merge(b.kafka.Properties(), b.format.properties(b.registryURL)),
-		"sinks": []stack.Properties{stack.Merge(settings, b.sinkSettings)},
-	})
-	stack.Check(s, "encoding the pipeline", err)
-	file, conn := stack.WriteFile(s, "pipeline.yaml", string(pipeline)), target.Conn(s)
-
-	sink := b.startWalpost(s, build, "sink", file)
+	file, conn := b.pipelineFile(s, nil, target, stack.Properties{"topics": topic}), target.Conn(s)
+	sink := b.startWalpost(s, build.path, build.name, "sink", file)
 	meter := b.meter(s, sink.pid)
 	measured := meter.follow(s, sink, meter.read(), func() (int64, bool) { return applied(s, conn, changes) })
 	sink.stop()
 	return measured
+}
+
+// pipelineFile describes a sink into target, and a connector too unless that is nil.
+func (b *bench) pipelineFile(s *stack.Script, connector stack.Properties, target *stack.Database, sink stack.Properties) string {
+	pipeline := map[string]any{
+		"name":  target.Name,
+		"kafka": stack.Merge(b.kafka.Properties(), b.format.properties(b.registryURL)),
+		"sinks": []stack.Properties{stack.Merge(stack.Properties{"name": target.Name, "connection.url": target.URL()}, sink, b.sinkSettings)},
+	}
+	if connector != nil {
+		pipeline["source"] = stack.Merge(connector, b.sourceSettings)
+	}
+	text, err := json.Marshal(pipeline) // JSON is YAML too.
+	stack.Check(s, "encoding the pipeline", err)
+	return stack.WriteFile(s, "pipeline.yaml", string(text))
 }
 
 // applied tells how far a sink has come by a few index look-ups. The last transaction's updates and deletes are
@@ -77,7 +82,7 @@ func applied(s *stack.Script, conn *pgx.Conn, changes []change) (progress int64,
 	// Until the last insert is there one cheap query is enough. The baseline is not watched at all.
 	var highest int64
 	err := conn.QueryRow(s.Context(), "SELECT coalesce(max(id), 0) FROM orders").Scan(&highest)
-	if missing, ok := errors.AsType[*pgconn.PgError](err); ok && missing.Code == "42P01" {
+	if postgres.Code(err) == postgres.UndefinedTable {
 		return 0, false
 	}
 	stack.Check(s, "watching the target", err)
@@ -139,15 +144,11 @@ func upsertRowWise(s *stack.Script, b *bench, target *stack.Database, changes []
 		}
 	}()
 	var err error
-	var startUp time.Duration
 	for batch := range batches {
 		if err == nil {
 			err = conn.SendBatch(s.Context(), batch).Close() // pgx prepares each statement once; a batch is one transaction
-			startUp = cmp.Or(startUp, time.Since(began.at))
 		}
 	}
 	stack.Check(s, "upserting", err)
-	measured := meter.read().since(began)
-	measured.startUp = startUp
-	return measured
+	return meter.read().since(began)
 }

@@ -2,13 +2,9 @@ package main
 
 import (
 	"math/rand/v2"
-	"slices"
-	"strings"
-
-	"github.com/jackc/pgx/v5"
+	"strconv"
 
 	"github.com/walpost/walpost/envelope"
-	"github.com/walpost/walpost/integration/stack"
 )
 
 // The mix of one transaction.
@@ -23,6 +19,45 @@ type change struct {
 	id       int64
 	revision int32
 	op       envelope.Op
+}
+
+// workload is a backlog of mixed changes.
+type workload struct {
+	changes int
+	each    int // transaction: changesEach or 1
+	tables  int
+	extra   *extraColumns
+}
+
+func baseCase(size int) workload { return workload{changes: size, each: changesEach, tables: 1} }
+func oneRow(size int) workload   { return workload{changes: size / 5, each: 1, tables: 1} }
+
+// rounds is how many times each table gets the mix.
+func (w workload) rounds() int { return max(1, w.changes/changesEach/w.tables) }
+
+// tableOf returns the number of the table that has a row. Each has a range of ids.
+func (w workload) tableOf(id int64) int { return min(int(id-1)/(w.rounds()*insertsEach), w.tables-1) }
+
+func tableName(number int) string {
+	if number == 0 {
+		return "orders"
+	}
+	return "orders_" + strconv.Itoa(number)
+}
+
+// list returns the changes. The tables take turns.
+func (w workload) list() []change {
+	one := mixedChanges(w.rounds() * changesEach)
+	changes := make([]change, 0, w.tables*len(one))
+	for start := 0; start < len(one); start += changesEach {
+		for table := range w.tables {
+			for _, c := range one[start:][:changesEach] {
+				c.id += int64(table * w.rounds() * insertsEach)
+				changes = append(changes, c)
+			}
+		}
+	}
+	return changes
 }
 
 // mixedChanges returns n changes, in whole transactions. Updates and deletes fall on any row that exists by then, so
@@ -56,11 +91,11 @@ func mixedChanges(n int) []change {
 	return changes
 }
 
-// snapshotRows returns what a snapshot of n rows delivers.
-func snapshotRows(n int) []change {
+// newRows returns a change of one kind for each of n rows.
+func newRows(n int, op envelope.Op) []change {
 	changes := make([]change, n)
 	for i := range changes {
-		changes[i] = change{id: int64(i + 1), op: envelope.OpRead}
+		changes[i] = change{id: int64(i + 1), op: op}
 	}
 	return changes
 }
@@ -74,80 +109,4 @@ func recordCount(changes []change) int64 {
 		}
 	}
 	return n
-}
-
-// source is a database and what a connector must deliver from it.
-type source struct {
-	*stack.Database
-	changes []change
-}
-
-const (
-	publication = "bench"
-	// backlogSlot stands before the first change and is never read: each run reads a copy.
-	backlogSlot = "backlog"
-)
-
-func newSource(s *stack.Script, server *stack.Postgres, changes []change) *source {
-	db := server.NewDatabase(s)
-	// Autovacuum would take its CPU from whichever subject ran first.
-	db.Exec(s, "CREATE TABLE orders ("+orderDefinitions+") WITH (autovacuum_enabled = off);"+
-		"CREATE TABLE signals (id text PRIMARY KEY, type text NOT NULL, data text);"+
-		"CREATE PUBLICATION "+publication+" FOR TABLE orders, signals")
-	return &source{Database: db, changes: changes}
-}
-
-// fillTable makes a table of n rows.
-func fillTable(s *stack.Script, server *stack.Postgres, n int) *source {
-	src := newSource(s, server, snapshotRows(n))
-	_, err := src.Conn(s).CopyFrom(s.Context(), pgx.Identifier{"orders"}, strings.Split(orderColumns, ", "),
-		pgx.CopyFromSlice(n, func(i int) ([]any, error) { return orderAt(src.changes[i].id, 0).values(), nil }))
-	stack.Check(s, "filling the table", err)
-	src.Exec(s, "VACUUM (FREEZE, ANALYZE) orders") // or the first reader would set the hint bits for the others
-	return src
-}
-
-// writeBacklog makes n changes behind backlogSlot.
-func writeBacklog(s *stack.Script, server *stack.Postgres, n int) *source {
-	src := newSource(s, server, mixedChanges(n))
-	src.Exec(s, "SELECT pg_create_logical_replication_slot($1, 'pgoutput')", backlogSlot)
-	conn := src.Conn(s)
-	// The planner sees an empty table, and must not keep a plan that suits only that.
-	_, err := conn.Exec(s.Context(), "SET synchronous_commit = off; SET enable_seqscan = off; SET enable_mergejoin = off; SET enable_hashjoin = off")
-	stack.Check(s, "preparing the backlog", err)
-	for transactions := range slices.Chunk(src.changes, 50*changesEach) {
-		var batch pgx.Batch
-		for changes := range slices.Chunk(transactions, changesEach) {
-			queueTransaction(&batch, changes)
-		}
-		stack.Check(s, "writing the backlog", conn.SendBatch(s.Context(), &batch).Close())
-	}
-	return src
-}
-
-func queueTransaction(batch *pgx.Batch, changes []change) {
-	const rows = `unnest($1::bigint[], $2::integer[], $3::integer[], $4::text[], $5::numeric[], $6::boolean[], $7::uuid[],
-		$8::text[], $9::text[]::jsonb[], $10::timestamptz[]) AS new (` + orderColumns + `)`
-	inserts, updates, deletes := changes[:insertsEach], changes[insertsEach:][:updatesEach], changes[insertsEach+updatesEach:]
-	batch.Queue("BEGIN")
-	batch.Queue("INSERT INTO orders SELECT * FROM "+rows, columnsOf(inserts)...)
-	batch.Queue("UPDATE orders SET revision = new.revision, status = new.status, total = new.total, updated_at = new.updated_at "+
-		"FROM "+rows+" WHERE orders.id = new.id", columnsOf(updates)...)
-	batch.Queue("DELETE FROM orders WHERE id = ANY($1::bigint[])", columnsOf(deletes)[0])
-	batch.Queue("COMMIT")
-}
-
-// columnsOf returns an array of values for each column.
-func columnsOf(changes []change) []any {
-	columns := make([][]any, strings.Count(orderColumns, ",")+1)
-	for _, c := range changes {
-		for i, value := range orderAt(c.id, c.revision).values() {
-			columns[i] = append(columns[i], value)
-		}
-	}
-	arrays := make([]any, len(columns))
-	for i, column := range columns {
-		arrays[i] = column
-	}
-	return arrays
 }

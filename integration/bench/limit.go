@@ -1,0 +1,111 @@
+package main
+
+import (
+	"bufio"
+	"encoding/binary"
+	"fmt"
+	"net"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"github.com/walpost/walpost/integration/stack"
+)
+
+// pacing is a way to read the socket. What a walsender spends on sending depends on it.
+type pacing struct {
+	// pause follows a read that did not fill the buffer.
+	pause time.Duration
+	// window is the size of the socket's receive buffer, or zero for the kernel's choice.
+	window int
+}
+
+var pacings = []pacing{{pause: 2 * time.Millisecond}, {pause: 2 * time.Millisecond, window: 64 << 10}}
+
+// limit is the server's own: its best rate into a reader that discards everything.
+func (b *bench) limit(src *source) []subject {
+	if !b.withBaseline {
+		return nil
+	}
+	return []subject{{name: "a reader that discards", role: serverLimit, run: func(s *stack.Script) (best result) {
+		for _, p := range pacings {
+			r := discard(s, b, src, p)
+			if s.Logf("          %+v: %.2f s, %.2f s of the server's CPU", p, r.elapsed.Seconds(), r.postgres.Seconds()); best.work == 0 || r.elapsed < best.elapsed {
+				best = r
+			}
+		}
+		return best
+	}}}
+}
+
+func discard(s *stack.Script, b *bench, src *source, p pacing) result {
+	slot := stack.UniqueName()
+	src.Exec(s, "SELECT pg_copy_logical_replication_slot($1, $2)", src.slot, slot)
+	defer src.DropSlot(s, slot)
+	config, err := pgconn.ParseConfig(src.URL())
+	stack.Check(s, "reading the address", err)
+	config.TLSConfig, config.RuntimeParams["replication"], config.RuntimeParams["wal_sender_timeout"] = nil, "database", "0"
+	conn, err := pgconn.ConnectConfig(s.Context(), config)
+	stack.Check(s, "connecting", err)
+	hijacked, err := conn.Hijack()
+	stack.Check(s, "connecting", err)
+	socket := hijacked.Conn
+	defer socket.Close()
+	if tcp, ok := socket.(*net.TCPConn); ok && p.window > 0 {
+		stack.Check(s, "sizing the socket", tcp.SetReadBuffer(p.window))
+	}
+
+	meter := b.meter(s, os.Getpid())
+	began := meter.read()
+	hijacked.Frontend.SendQuery(&pgproto3.Query{
+		String: fmt.Sprintf("START_REPLICATION SLOT %s LOGICAL 0/0 (proto_version '1', publication_names '%s')", slot, publication),
+	})
+	stack.Check(s, "starting to stream", hijacked.Frontend.Flush())
+	stack.Check(s, "reading the slot", skipChanges(bufio.NewReaderSize(&pacedReader{conn: socket, pause: p.pause}, 1<<20), len(src.changes)))
+	measured := meter.read().since(began)
+	measured.work = len(src.changes)
+	return measured
+}
+
+// skipChanges reads messages up to the nth insert, update or delete.
+func skipChanges(stream *bufio.Reader, n int) error {
+	const header, kindAt = 5, 5 + 25 // a type and a length; then a 'w', two LSNs and a time
+	for n > 0 {
+		start, err := stream.Peek(header)
+		if err != nil {
+			return err
+		}
+		message, err := stream.Peek(1 + int(binary.BigEndian.Uint32(start[1:])))
+		switch {
+		case err != nil:
+			return err
+		case message[0] == 'E':
+			return fmt.Errorf("the server says %q", message)
+		case message[0] == 'd' && message[header] == 'w' && strings.IndexByte("IUD", message[kindAt]) >= 0:
+			n--
+		}
+		_, _ = stream.Discard(len(message)) // It is in the buffer.
+	}
+	return nil
+}
+
+type pacedReader struct {
+	conn  net.Conn
+	pause time.Duration
+	short bool
+}
+
+func (r *pacedReader) Read(p []byte) (int, error) {
+	if r.short {
+		time.Sleep(r.pause)
+	}
+	if err := r.conn.SetReadDeadline(time.Now().Add(stallLimit)); err != nil {
+		return 0, err
+	}
+	n, err := r.conn.Read(p)
+	r.short = n < len(p)
+	return n, err
+}
