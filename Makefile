@@ -23,8 +23,12 @@ build: bin/walpost
 test: bin/withstack
 	$(GO_TEST) -timeout=15m $(PKGS) $(ARGS)
 
-$(SUITES): bin/withstack
+$(filter-out chaos,$(SUITES)): bin/withstack
 	$(GO_TEST) -timeout=30m -tags=$@ ./integration/$@/... $(ARGS)
+
+# It starts servers of its own, and each of its waits has a limit.
+chaos:
+	go test -count=1 -v -timeout=0 -tags=chaos ./integration/chaos $(ARGS)
 
 test-all: bin/withstack
 	$(GO_TEST) -timeout=30m -tags='$(SUITES)' $(PKGS) $(ARGS)

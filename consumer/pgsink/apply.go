@@ -102,8 +102,8 @@ func (s *session) apply(ctx context.Context, changes []change, next []envelope.P
 	if len(changes) >= backlogFrom {
 		s.db.queue("SET LOCAL synchronous_commit = off")
 	}
-	if options.partial { // The positions move at the end; until then this lets a successor find the transaction.
-		s.db.queue(fmt.Sprintf("UPDATE %s SET epoch = epoch WHERE sink = %s", s.books.positions, s.books.sink))
+	if options.partial { // The positions move at the end.
+		s.db.queue(s.books.holdPositions())
 	}
 	moved, err := s.positions.advance(ctx, s.db, next, changes)
 	if err != nil {

@@ -79,6 +79,11 @@ func (b books) lockSQL(alone bool) string {
 	return fmt.Sprintf("SELECT pg_advisory_xact_lock_shared(%d)", b.lock)
 }
 
+// holdPositions returns the SQL by which a successor can find, and end, a transaction that moves no position.
+func (b books) holdPositions() string {
+	return fmt.Sprintf("UPDATE %s SET epoch = epoch WHERE sink = %s", b.positions, b.sink)
+}
+
 // lockCatalog keeps two sinks from creating the same schema at once.
 var lockCatalog = fmt.Sprintf("SELECT pg_advisory_xact_lock(%d)", postgres.LockKey("catalog"))
 

@@ -53,6 +53,7 @@ func (s *session) settleFloors(ctx context.Context) error {
 	if err := s.begin(ctx, due, true); err != nil {
 		return err
 	}
+	s.db.queue(s.books.holdPositions())
 	if err := s.db.flush(ctx); err != nil {
 		return err
 	}
