@@ -128,3 +128,53 @@ func TestSlotIsDroppedOnStopWhenAsked(t *testing.T) {
 	r.Stop()
 	r.Equal("the slots", len(r.DB.Rows(t, "SELECT FROM pg_replication_slots WHERE database = $1", r.DB.Name)), 0)
 }
+
+func TestPositionOfAnotherSlotOrDatabaseStopsTheConnector(t *testing.T) {
+	r := audit.New(t, orders)
+	missAChange(r)
+	r.Properties["slot.name"] = r.DB.Name + "_other"
+	r.Launch()
+	r.Fails("Change slot.name back", "when_needed")
+
+	r.DropSlot()
+	r.Properties["slot.name"], r.Properties["database.dbname"] = r.DB.Name, stack.NewDatabase(t).Name
+	r.Launch()
+	r.Fails("Change database.dbname back", "when_needed")
+}
+
+func TestSlotThatIsAdvancedAfterItWasCheckedStopsTheConnector(t *testing.T) {
+	r := audit.New(t, orders)
+	missAChange(r)
+	starting := r.Valve().HoldAt("START_REPLICATION")
+	r.Launch()
+	starting.Await()
+	advanceSlot(r)
+	starting.Release()
+	r.Fails("advanced", "when_needed")
+}
+
+func TestSlotThatIsDroppedUnderARunningConnectorStopsIt(t *testing.T) {
+	r := audit.New(t, orders)
+	r.Start()
+	r.Walpost.Freeze(t)
+	r.DB.DropSlot(t, r.DB.Name)
+	r.Walpost.Thaw(t)
+	r.Fails("does not exist", "when_needed")
+}
+
+func TestSlotThatIsOlderThanItsPublicationLosesNothingOrIsExplained(t *testing.T) {
+	r := audit.New(t, orders)
+	r.Exec("SELECT pg_create_logical_replication_slot($1, 'pgoutput')", r.DB.Name)
+	r.Exec("INSERT INTO orders VALUES (1, 'early')")
+	if r.DB.Server.Version(t) < 18 { // which passes over such a change, and leaves it to the snapshot
+		r.Launch()
+		r.Fails("from before publication", "Drop the slot")
+		if r.Logged("retrying") {
+			t.Error("an error that lasts was retried")
+		}
+		r.DropSlot()
+		r.Exits(r.Command("offsets", "reset", "--yes"), 0)
+	}
+	r.Start()
+	r.Expect("orders", `r {"id":1,"status":"early"}`)
+}

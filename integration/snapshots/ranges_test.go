@@ -18,9 +18,14 @@ var keyKinds = map[string]struct{ columns, key, values string }{
 	"enum and text":     {"t text, k size", "k, t", "(i / 3)::text, (enum_range(NULL::size))[i % 3 + 1]"},
 }
 
+// keyTypes falls back on the order of bytes where PostgreSQL was built without ICU.
 const keyTypes = `
 	CREATE TYPE size AS ENUM ('small', 'medium', 'large');
-	CREATE COLLATION shuffled (provider = icu, locale = 'en-u-kn');`
+	DO $$ BEGIN
+		CREATE COLLATION shuffled (provider = icu, locale = 'en-u-kn');
+	EXCEPTION WHEN feature_not_supported THEN
+		CREATE COLLATION shuffled FROM "POSIX";
+	END $$;`
 
 func TestThreadsShareOneTableWhateverItsKey(t *testing.T) {
 	t.Parallel()

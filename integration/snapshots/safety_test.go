@@ -214,3 +214,18 @@ func TestEveryReadHasTheGeneratedColumnsThatTheStreamHas(t *testing.T) {
 		})
 	}
 }
+
+func TestStreamGoesOnWhileASnapshotWaitsForAnOpenTransaction(t *testing.T) {
+	r := audit.NewPrivate(t, nil, audit.Accounts(100)+signalTable, properties{"signal.data.collection": "public.signals"})
+	r.Start()
+	ledger, writers := r.Ledger(), r.Write(audit.Workload{Keys: 100})
+	open := r.Session("BEGIN; INSERT INTO accounts VALUES (1000, 0)")
+	r.Exec(`INSERT INTO signals VALUES ('whole', 'execute-snapshot', '{"type": "blocking", "data-collections": ["public.accounts"]}')`)
+	open.AwaitWaiter()
+	writers.Advance(20)
+	r.Flush()
+	open.Exec("COMMIT")
+	r.Walpost.AwaitLogCount(t, "snapshot finished", 2)
+	writers.Stop()
+	ledger.Check()
+}

@@ -48,7 +48,7 @@ func (s *session) readVisible(ctx context.Context, table *emit.Table, xids []uin
 			patience = laterStandoff
 		}
 	}
-	visible, err := s.awaitVisibleOrStandoff(ctx, xids, max(patience, laterStandoff))
+	visible, err := s.awaitVisible(ctx, xids, max(patience, laterStandoff))
 	if err != nil {
 		return 0, err
 	} else if !visible {
@@ -63,8 +63,8 @@ func (s *session) readVisible(ctx context.Context, table *emit.Table, xids []uin
 	return answered, err
 }
 
-// awaitVisibleOrStandoff does not keep what came before waiting with it.
-func (s *session) awaitVisibleOrStandoff(ctx context.Context, xids []uint32, patience time.Duration) (bool, error) {
+// awaitVisible does not keep what came before waiting with it.
+func (s *session) awaitVisible(ctx context.Context, xids []uint32, patience time.Duration) (bool, error) {
 	snapshot, err := visibility.Current(ctx, s.conn)
 	if err != nil {
 		return false, err

@@ -74,17 +74,6 @@ func (s Snapshot) seesWide(xid uint64) bool {
 // Unseen removes from xids, in place, those that are visible.
 func (s Snapshot) Unseen(xids []uint32) []uint32 { return slices.DeleteFunc(xids, s.Sees) }
 
-// AwaitAll returns once every new query sees the committed transactions xids.
-func AwaitAll(ctx context.Context, conn *pgx.Conn, log *slog.Logger, xids []uint32) error {
-	xids = slices.Clone(xids)
-	return await(ctx, conn, log, func(now Snapshot) (uint64, bool) {
-		if xids = now.Unseen(xids); len(xids) > 0 {
-			return uint64(xids[0]), true
-		}
-		return 0, false
-	})
-}
-
 // AwaitUnless returns true once every new query sees the committed transactions xids, or false once giveUp says so.
 func AwaitUnless(ctx context.Context, conn *pgx.Conn, log *slog.Logger, xids []uint32, giveUp func() bool) (bool, error) {
 	xids = slices.Clone(xids)
