@@ -8,8 +8,7 @@ import (
 )
 
 // Truncate adds a floor for each of the tables of one TRUNCATE, and an event where that is wanted and possible.
-func (e *Emitter) Truncate(tables []*Table, event *plan.Event) error {
-	ctx := context.TODO()
+func (e *Emitter) Truncate(ctx context.Context, tables []*Table, event *plan.Event) error {
 	for _, t := range tables {
 		if err := e.announceFresh(t, event.Version); err != nil {
 			return err

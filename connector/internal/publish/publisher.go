@@ -86,7 +86,9 @@ func partitioner(cfg *config.Source) kgo.Partitioner {
 		java := kgo.StickyKeyPartitioner(nil).ForTopic(topic)
 		first := topic == cfg.Topics.Heartbeat || topic == offsets.Topic(cfg.Topics.Prefix) || topic == envelope.ControlTopic(cfg.Topics.Prefix)
 		return func(record *kgo.Record, partitions int) int {
-			if first || record.Key == nil {
+			if record.Context == pinned {
+				return int(record.Partition)
+			} else if first || record.Key == nil {
 				return 0
 			}
 			return java.Partition(record, partitions)

@@ -221,7 +221,7 @@ func (s *session) truncate(ctx context.Context, m *wal.Message) error {
 			s.backfills.Truncated(oid)
 		}
 	}
-	return s.emitter.Truncate(tables, s.changeEvent(envelope.OpTruncate, m.LSN))
+	return s.emitter.Truncate(ctx, tables, s.changeEvent(envelope.OpTruncate, m.LSN))
 }
 
 func (s *session) logical(ctx context.Context, m *wal.Message) error {
