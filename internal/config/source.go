@@ -66,6 +66,10 @@ type Events struct {
 	Unavailable         UnavailableMode
 	// SkipFailed drops, with a warning, a change that cannot be encoded (event.processing.failure.handling.mode).
 	SkipFailed bool
+	// DeadLetters, if it is not empty, is the topic that gets such a change instead.
+	DeadLetters string
+	// DeadLettersReplicas is -1 to leave that topic's replicas to topic.creation.*.
+	DeadLettersReplicas int16
 }
 
 // UnavailableMode is unavailable.value.handling.mode.

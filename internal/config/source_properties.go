@@ -79,6 +79,9 @@ var sourceProperties = []section{
 		{name: "unavailable.value.handling.mode", def: "auto", values: []string{"auto", "reselect", "placeholder"}, doc: "Whether an unchanged TOAST value is read again from its table. `auto` does so for compacted topics."},
 		{name: "event.processing.failure.handling.mode", def: "fail", values: []string{"fail", "warn", "skip", "ignore"}, doc: "All but `fail` drop, with a warning, a change that cannot be encoded or is too large for its topic."},
 		{name: "errors.tolerance", def: "none", values: []string{"none", "all"}, doc: "`all` does the same."},
+		{name: "errors.deadletterqueue.topic.name", doc: "The topic that gets those changes instead. It is created when the first comes."},
+		{name: "errors.deadletterqueue.topic.replication.factor", def: "-1", doc: "Its replicas; -1 leaves that to `topic.creation.*`."},
+		ignored("errors.deadletterqueue.<option>", "A dead letter always has headers with its origin and the cause."),
 		{name: "heartbeat.interval.ms", def: "0", doc: "The time between heartbeat records; 0 sends none. The slot advances without them."},
 		canaryProperty,
 		{name: "heartbeat.action.query", doc: "SQL to run with each heartbeat."},
@@ -172,8 +175,7 @@ var sourceProperties = []section{
 			database.include.list database.exclude.list database.whitelist database.server.id database.schema database.serverTimezone
 			database.connectionTimeZone database.allowPublicKeyRetrieval`),
 		allIgnored("It tunes a part of Debezium that walpost does not have.", `topic.cache.size executor.shutdown.timeout.ms connection.validation.timeout.ms
-			custom.sanitize.pattern custom.metric.tags statistics.metrics.enabled openlineage.integration.<option> memory.management.<option> internal.<option>`),
-		allIgnored("In Kafka Connect too, only a sink has a dead-letter queue.", "errors.deadletterqueue.<option>"))},
+			custom.sanitize.pattern custom.metric.tags statistics.metrics.enabled openlineage.integration.<option> memory.management.<option> internal.<option>`))},
 }
 
 var adjustments = []string{"none", "avro", "avro_unicode"}

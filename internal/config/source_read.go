@@ -138,6 +138,13 @@ func readEvents(s *settings) Events {
 		Unavailable:         choice[UnavailableMode](s, "unavailable.value.handling.mode"),
 		SkipFailed:          onFailure != "fail" || tolerance == "all",
 	}
+	const deadLetters = "errors.deadletterqueue.topic.name"
+	if events.SkipFailed {
+		events.DeadLetters = s.topicName(deadLetters)
+		events.DeadLettersReplicas = int16(s.integer("errors.deadletterqueue.topic.replication.factor", -1, math.MaxInt16))
+	} else if s.isSet(deadLetters) {
+		s.note(deadLetters, "is not used, because errors.tolerance is not all")
+	}
 	skipped := s.choices("skipped.operations")
 	if len(skipped) > 1 && slices.Contains(skipped, "none") {
 		s.fail("skipped.operations", "none cannot stand beside other operations")

@@ -99,6 +99,16 @@ func (t *Topics) Transactions(ctx context.Context, name string) (*Topic, error) 
 	})
 }
 
+// DeadLetters returns the dead-letter topic. One partition keeps its records in the order of their changes.
+func (t *Topics) DeadLetters(ctx context.Context) (*Topic, error) {
+	return t.ensure(ctx, t.cfg.Events.DeadLetters, func(wish *config.TopicCreation) {
+		if wish.Partitions = 1; t.cfg.Events.DeadLettersReplicas > 0 {
+			wish.ReplicationFactor = t.cfg.Events.DeadLettersReplicas
+		}
+		neverCompact(wish)
+	})
+}
+
 // Control returns the control topic.
 func (t *Topics) Control(ctx context.Context) (*Topic, error) {
 	return t.own(ctx, envelope.ControlTopic(t.cfg.Topics.Prefix), map[string]string{"min.compaction.lag.ms": millis(day), "segment.ms": millis(day)})

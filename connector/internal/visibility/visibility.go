@@ -74,7 +74,13 @@ func (s Snapshot) seesWide(xid uint64) bool {
 // Unseen removes from xids, in place, those that are visible.
 func (s Snapshot) Unseen(xids []uint32) []uint32 { return slices.DeleteFunc(xids, s.Sees) }
 
-// AwaitUnless returns true once every new query sees the committed transactions xids, or false once giveUp says so.
+// AwaitAll returns once every new query sees the committed transactions xids.
+func AwaitAll(ctx context.Context, conn *pgx.Conn, log *slog.Logger, xids []uint32) error {
+	_, err := AwaitUnless(ctx, conn, log, xids, func() bool { return false })
+	return err
+}
+
+// AwaitUnless is [AwaitAll], but returns false as soon as giveUp says so.
 func AwaitUnless(ctx context.Context, conn *pgx.Conn, log *slog.Logger, xids []uint32, giveUp func() bool) (bool, error) {
 	xids = slices.Clone(xids)
 	err := await(ctx, conn, log, func(now Snapshot) (uint64, bool) {
