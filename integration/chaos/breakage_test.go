@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/walpost/walpost/integration/audit"
 	"github.com/walpost/walpost/integration/stack"
 )
 
@@ -21,7 +22,9 @@ type breakage struct {
 	// file has the text sound, once, which is replaced by broken.
 	file, sound, broken string
 
+	// faults are dealt repeats times in all, after the two of every first start.
 	faults     string
+	repeats    int
 	sinks      []string
 	properties stack.Properties
 	verdict    string
@@ -31,64 +34,68 @@ var breakages = []breakage{
 	{
 		name: "confirming before the commit",
 		file: "connector/internal/publish/publisher.go", sound: "\t\tif err := p.commit(", broken: "\t\tconfirm(p.sent.Confirm)\n\t\tif err := p.commit(",
-		faults:     "kill at transaction-begun",
+		faults: "kill at transaction-begun", repeats: 3,
 		properties: stack.Properties{"offset.mismatch.strategy": "trust_slot"}, // or walpost would find the gap first
 		verdict:    "the slot was .* ahead of the committed offset",
 	},
 	{
 		name: "resuming from an aborted offset",
 		file: "internal/kafka/read.go", sound: "kgo.ReadCommitted()", broken: "kgo.ReadUncommitted()",
-		faults:  "kill at records-written",
+		faults: "kill at records-written", repeats: 3,
 		verdict: "ahead of the committed offset|was not streamed|, want . of|where the row had",
+	},
+	{
+		name: "trusting a commit that had to be sent twice",
+		file: "connector/internal/publish/unanswered.go", sound: "&& written > 0 {", broken: "&& written > 0 && false {",
+		faults: "EndTxn delayed into the next", repeats: 5,
+		verdict: "was not streamed|is one too many|, want . of|where the row had|BEGIN and END of one|the counts? of|but has the block",
 	},
 	{
 		name: "resuming from the start of a transaction",
 		file: "connector/internal/session/decode.go", sound: "return s.at.Compare(s.state.Position) > 0", broken: "return s.at.Commit >= s.state.Position.Commit",
-		faults:  "kill at part-committed",
+		faults: "kill at part-committed", repeats: 2,
 		verdict: "is one too many|, want . of",
 	},
 	{
 		name: "not counting what is replayed",
 		file: "connector/internal/emit/transaction.go", sound: "t.total++", broken: "if !t.replay {\nt.total++\n}",
-		faults:  "kill at part-committed",
+		faults: "kill at part-committed", repeats: 2,
 		verdict: "but has the block|the counts? of",
 	},
 	{
 		name: "dropping the guard",
 		file: "consumer/pgsink/reduce.go", sound: "case v == envelope.Version{}:", broken: "case v != envelope.Version{}:\nreturn v, true\ncase true:",
-		faults: "set back past a truncate", sinks: []string{replica},
+		faults: "set back past a truncate", repeats: 1, sinks: []string{replica},
 		verdict: "back from stamp|table bulk of the replica differs",
 	},
 	{
 		name: "committing positions before their rows",
 		file: "consumer/pgsink/apply.go", sound: "failpoint.PositionsMoved.Reach()",
 		broken: "s.db.queue(`COMMIT`)\ns.db.queue(`BEGIN`)\n_ = s.db.flush(ctx)\nfailpoint.PositionsMoved.Reach()",
-		faults: "kill at positions-moved", sinks: []string{replica},
+		faults: "kill at positions-moved", repeats: 4, sinks: []string{replica},
 		verdict: "the history of the balances|of the replica differs",
 	},
 }
 
-var broken = flag.Bool("broken", false, "for the suite's own use: -binary has the breakage that -run names")
+var child = flag.String("child", "", "for the suite's own use: the brokers on which to run -binary, which has the breakage that -run names")
 
 // Each case runs this test again, in a process that must fail.
 func TestCheckerCatchesABrokenBuild(t *testing.T) {
-	t.Parallel()
 	for _, b := range breakages {
 		t.Run(b.name, func(t *testing.T) {
-			kafka := stack.SharedKafka(t)
-			if *broken {
-				s := newSystem(t, layout{binary: *binary, brokers: []*stack.Kafka{kafka}, sinks: b.sinks, properties: b.properties})
+			t.Parallel()
+			if *child != "" {
+				brokers := audit.Map(strings.Split(*child, ","), func(addr string) *stack.Kafka { return &stack.Kafka{Server: stack.Server{Addr: addr}} })
+				s := newSystem(t, layout{binary: *binary, brokers: brokers, sinks: b.sinks, properties: b.properties})
 				s.begin()
-				s.inflict(s.lanes(regexp.MustCompile(b.faults)), 2, 6, 0)
+				s.inflict(s.lanes(regexp.MustCompile(b.faults)), 1, 2+b.repeats, 0)
 				s.judge()
 				return
 			}
 			path, built := build(t, false, "-overlay="+b.overlay(t))
-			if built.Wait(t) != 0 {
-				t.Fatal("the broken walpost could not be built")
-			}
-			cmd := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$", "-broken", "-binary="+path)
-			cmd.Env = append(cmd.Environ(), stack.EnvKafka+"="+kafka.Addr)
+			brokers := addresses(cluster.Get(t, startCluster))
+			built()
+			cmd := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$", "-child="+strings.Join(brokers, ","), "-binary="+path)
 			run := stack.StartProcess(t, "the suite", cmd)
 			<-run.Done()
 			verdict := regexp.MustCompile(".*(" + b.verdict + ").*").FindString(run.Log())

@@ -4,9 +4,7 @@ package chaos
 
 import (
 	"math/rand/v2"
-	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -16,13 +14,11 @@ import (
 
 // commitFaults are those whose outcome depends on Kafka's transaction.version.
 func (v *service) commitFaults() []fault {
-	// An error means that another fault has got there first, and the request is then simply lost.
-	apply := func(request stack.KafkaRequest) { _ = request.Deliver() }
 	return append(v.pointFaults(failpoint.RecordsWritten, nil),
 		fault{"EndTxn dropped", func(*rand.Rand) { v.catchEndTxn(func(stack.KafkaRequest) {}) }},
-		fault{"EndTxn applied and its reply lost", func(*rand.Rand) { v.catchEndTxn(apply) }},
+		fault{"EndTxn applied and its reply lost", func(*rand.Rand) { v.catchEndTxn(deliver) }},
 		fault{"EndTxn applied and its sender killed", func(*rand.Rand) {
-			v.catchEndTxn(func(request stack.KafkaRequest) { apply(request); v.leader.Load().crash() })
+			v.catchEndTxn(func(request stack.KafkaRequest) { deliver(request); v.leader.Load().crash() })
 		}},
 		fault{"EndTxn delayed into the next transaction", func(*rand.Rand) {
 			v.deliverMidTransaction(v.catchEndTxn(func(stack.KafkaRequest) {}))
@@ -54,23 +50,23 @@ func (v *service) catchEndTxn(meanwhile func(stack.KafkaRequest)) stack.KafkaReq
 // the others have not. Under transaction.version 1 the two transactions have the same epoch, unless the producer has
 // seen to it that they do not, and the stale request then commits half of the later one.
 func (v *service) deliverMidTransaction(stale stack.KafkaRequest) {
-	var begun atomic.Bool
-	delivered := make(chan struct{})
-	release := sync.OnceFunc(func() { close(delivered) })
-	defer release()
+	var first atomic.Pointer[stack.KafkaRequest]
+	done := make(chan struct{})
+	defer close(done)
 	v.trap.Store(new(func(request stack.KafkaRequest) bool {
-		switch {
-		case request.Key == kmsg.Produce && begun.CompareAndSwap(false, true):
-		case begun.Load() && (request.Key == kmsg.Produce || request.Key == kmsg.EndTxn):
-			<-delivered
-			return false
+		if request.Key != kmsg.Produce {
+			return true
 		}
-		return true
+		first.CompareAndSwap(nil, &request)
+		<-done
+		return false
 	}))
 	defer v.trap.Store(nil)
-	v.await("another transaction", begun.Load)
-	v.sleep(200 * time.Millisecond) // for those records to be written
-	_ = stale.Deliver()             // The broker may well be gone.
-	release()
+	v.await("another transaction", func() bool { return first.Load() != nil })
+	deliver(*first.Load())
+	deliver(stale)
 	v.leader.Load().crash() // before it can send the rest
 }
+
+// deliver ignores an error, which means that another fault has got there first. The request is then simply lost.
+func deliver(request stack.KafkaRequest) { _ = request.Deliver() }

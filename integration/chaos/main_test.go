@@ -28,16 +28,14 @@ var (
 func TestMain(m *testing.M) { audit.Main(m) }
 
 func TestNothingIsLostOrDoubledUnderFaults(t *testing.T) {
-	t.Parallel()
+	t.Parallel() // and so after the other tests
 	path := *binary
-	var built *stack.Process
+	built := func() {}
 	if path == "" {
 		path, built = build(t, *detector) // while the brokers start
 	}
-	brokers := startCluster(t)
-	if built != nil && built.Wait(t) != 0 {
-		t.Fatal("walpost could not be built")
-	}
+	brokers := cluster.Get(t, startCluster)
+	built()
 	s := newSystem(t, layout{binary: path, brokers: brokers, sinks: []string{replica, whole}})
 	s.begin()
 
@@ -50,12 +48,17 @@ func TestNothingIsLostOrDoubledUnderFaults(t *testing.T) {
 }
 
 // build starts to build a walpost that has its failpoints.
-func build(t *testing.T, race bool, flags ...string) (string, *stack.Process) {
-	path := filepath.Join(stack.TempDir(t), "walpost")
+func build(t *testing.T, race bool, flags ...string) (path string, await func()) {
+	path = filepath.Join(stack.TempDir(t), "walpost")
 	cmd := exec.Command("go", "build", "-tags=failpoints", "-o", path)
 	if race {
 		cmd.Args, cmd.Env = append(cmd.Args, "-race"), append(cmd.Environ(), "CGO_ENABLED=1")
 	}
 	cmd.Args = append(append(cmd.Args, flags...), "github.com/walpost/walpost/cmd/walpost")
-	return path, stack.StartProcess(t, "go build", cmd)
+	building := stack.StartProcess(t, "go build", cmd)
+	return path, func() {
+		if <-building.Done(); building.Wait(t) != 0 {
+			t.Fatal("walpost could not be built")
+		}
+	}
 }

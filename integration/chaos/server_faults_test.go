@@ -6,7 +6,6 @@ import (
 	"context"
 	"math/rand/v2"
 	"slices"
-	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -18,8 +17,11 @@ import (
 	"github.com/walpost/walpost/integration/stack"
 )
 
+// cluster is shared by the tests in turn. The one that harms it, and upgrades it, comes last.
+var cluster stack.Shared[[]*stack.Kafka]
+
 // startCluster starts three small brokers, under transaction.version 1, that are quick to give up on each other.
-func startCluster(t *testing.T) []*stack.Kafka {
+func startCluster(t stack.T) []*stack.Kafka {
 	return stack.StartKafkaCluster(t, 3, stack.KafkaConfig{
 		FormatArgs: []string{"--feature", "transaction.version=1"},
 		JVM:        []string{"-Xms256m", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"},
@@ -32,9 +34,11 @@ func startCluster(t *testing.T) []*stack.Kafka {
 	})
 }
 
-func seeds(brokers []*stack.Kafka) kgo.Opt {
-	return kgo.SeedBrokers(audit.Map(brokers, func(k *stack.Kafka) string { return k.Addr })...)
+func addresses(brokers []*stack.Kafka) []string {
+	return audit.Map(brokers, func(k *stack.Kafka) string { return k.Addr })
 }
+
+func seeds(brokers []*stack.Kafka) kgo.Opt { return kgo.SeedBrokers(addresses(brokers)...) }
 
 func (s *system) postgresFaults() []fault {
 	source := s.rig.DB.Server
@@ -49,9 +53,6 @@ func (s *system) postgresFaults() []fault {
 }
 
 func (s *system) brokerFaults() []fault {
-	if len(s.brokers) == 1 {
-		return nil
-	}
 	admin := kadm.NewClient(s.rig.Kafka.Client(s.t, seeds(s.brokers)))
 	coordinator := func() (found *stack.Kafka) {
 		s.await("the transaction coordinator", func() bool {
