@@ -35,8 +35,9 @@ type lane struct {
 func (s *system) lanes(only *regexp.Regexp) []*lane {
 	lanes := []*lane{
 		{name: "connector", faults: s.connectors.connectorFaults(), always: s.connectors.commitFaults(), recovered: s.connectors.awaitProgress},
-		{name: "postgres", faults: s.postgresFaults(), recovered: s.connectors.awaitProgress, rest: 20 * time.Second},
-		{name: "kafka", faults: s.brokerFaults(), recovered: s.connectors.awaitProgress, rest: time.Minute},
+		{name: "link", faults: s.linkFaults(), recovered: func() {}}, // Each waits for the service that it struck.
+		{name: "postgres", faults: s.postgresFaults(), recovered: s.connectors.awaitProgress, rest: 30 * time.Second},
+		{name: "kafka", faults: s.brokerFaults(), recovered: s.connectors.awaitProgress, rest: 2 * time.Minute},
 	}
 	for _, name := range s.sinks {
 		lanes = append(lanes, &lane{name: name, faults: s.services[name].sinkFaults(), recovered: s.services[name].awaitProgress})

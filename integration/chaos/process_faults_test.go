@@ -9,7 +9,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/walpost/walpost/integration/stack"
 	"github.com/walpost/walpost/internal/failpoint"
 )
 
@@ -95,7 +94,7 @@ func (v *service) victim(random *rand.Rand) *instance {
 
 // commonFaults may strike at any moment.
 func (v *service) commonFaults() []fault {
-	return slices.Concat([]fault{
+	return []fault{
 		{"kill", func(random *rand.Rand) { v.victim(random).crash() }},
 		{"kill both copies", func(*rand.Rand) { v.copies[0].crash(); v.copies[1].crash() }},
 		{"SIGTERM", func(random *rand.Rand) { v.victim(random).restart() }},
@@ -103,29 +102,6 @@ func (v *service) commonFaults() []fault {
 			defer v.victim(random).suspend()()
 			v.sleep(between(random, 0, time.Second))
 		}},
-	},
-		v.linkFaults("link to PostgreSQL", func(c *instance) []*stack.Proxy { return []*stack.Proxy{c.postgres} }),
-		v.linkFaults("links to Kafka", func(c *instance) []*stack.Proxy { return c.kafka }))
-}
-
-func (v *service) linkFaults(name string, links func(*instance) []*stack.Proxy) []fault {
-	spell := func(how string, begin, end func(*stack.Proxy)) fault {
-		return fault{name + " " + how, func(random *rand.Rand) {
-			proxies := links(v.victim(random))
-			for _, p := range proxies {
-				begin(p)
-			}
-			v.sleep(between(random, 200*time.Millisecond, time.Second))
-			for _, p := range proxies {
-				end(p)
-			}
-		}}
-	}
-	return []fault{
-		spell("cut", (*stack.Proxy).Refuse, (*stack.Proxy).Restore),
-		spell("black-holed", (*stack.Proxy).Blackhole, (*stack.Proxy).Restore),
-		spell("slowed", func(p *stack.Proxy) { p.Slow(100 * time.Millisecond) }, (*stack.Proxy).Restore),
-		spell("cut with replies outstanding", (*stack.Proxy).HoldReplies, func(p *stack.Proxy) { p.Cut(); p.Restore() }),
 	}
 }
 

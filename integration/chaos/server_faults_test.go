@@ -26,7 +26,9 @@ func startCluster(t stack.T) []*stack.Kafka {
 		FormatArgs: []string{"--feature", "transaction.version=1"},
 		JVM:        []string{"-Xms256m", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"},
 		Properties: stack.Properties{
-			"broker.session.timeout.ms": "4000", "group.min.session.timeout.ms": "1000", "replica.fetch.backoff.ms": "200",
+			"initial.broker.registration.timeout.ms": "180000", "controller.quorum.fetch.timeout.ms": "3000",
+			"broker.heartbeat.interval.ms": "1500", "broker.session.timeout.ms": "5000",
+			"group.min.session.timeout.ms": "1000", "replica.fetch.backoff.ms": "200",
 			"log.message.timestamp.type": "LogAppendTime", // so that the check of the slot need not trust the connector's
 			"num.network.threads":        "1", "num.io.threads": "2",
 			"log.cleaner.backoff.ms": "15000", "log.cleaner.dedupe.buffer.size": "4000000",
@@ -77,7 +79,7 @@ func (s *system) brokerFaults() []fault {
 		{"coordinator frozen", func(*rand.Rand) {
 			broker := coordinator()
 			broker.Freeze(s)
-			s.sleep(6 * time.Second) // It has been replaced by then, and wakes believing that it has not.
+			s.sleep(9 * time.Second) // It has been replaced by then, and wakes believing that it has not.
 			broker.Thaw(s)
 			s.awaitReplicas(admin)
 		}},

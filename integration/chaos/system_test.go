@@ -220,10 +220,13 @@ func (s *system) close() {
 	}
 }
 
-func (s *system) copies() []*instance {
-	copies := s.connectors.copies[:]
-	for _, name := range s.sinks {
-		copies = append(copies, s.services[name].copies[:]...)
+func (s *system) everyService() []*service {
+	return append([]*service{s.connectors}, audit.Map(s.sinks, func(name string) *service { return s.services[name] })...)
+}
+
+func (s *system) copies() (copies []*instance) {
+	for _, v := range s.everyService() {
+		copies = append(copies, v.copies[:]...)
 	}
 	return copies
 }
