@@ -39,7 +39,7 @@ type otherSlot struct {
 }
 
 func TestStatusShowsTheLeaderAndEachLag(t *testing.T) {
-	p := newPipeline(t, itemsUpTo(2), nil, nil)
+	p := newPipeline(t, itemsUpTo(2), stack.Properties{"canary.interval.ms": "1000"}, nil)
 	look := func() status { return output[status](p.Rig, p.command("status", "--json"), 0) }
 	if s := look(); s.Connector.State != "stopped" || s.Connector.Slot != nil || len(p.Kafka.Topics(t, p.DB.Name)) > 0 {
 		t.Fatalf("before the first start: %+v", s)

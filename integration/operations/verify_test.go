@@ -7,6 +7,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/sr/srfake"
+
 	"github.com/walpost/walpost/integration/stack"
 )
 
@@ -261,6 +263,26 @@ func TestKeysOfEveryKindAreCompared(t *testing.T) {
 	const first = "c4ca4238-a0b9-2382-0dcc-509a6f75849b"
 	p.repairs("moods best,"+first+" missing", "moods worse,"+first+" extra", "Odd \"Names tab\t\\7 missing", `Odd "Names a'\ extra`,
 		"mails B7 missing", "prices 1.50 missing", "parts 1 missing", "keyless 1 changed n")
+}
+
+func TestRoutedTopicsInAvroAreFollowed(t *testing.T) {
+	registry := srfake.New()
+	t.Cleanup(registry.Close)
+	const avro = "io.confluent.connect.avro.AvroConverter"
+	p := newPipeline(t, `CREATE TABLE prices (id int PRIMARY KEY, "net price" numeric, ratio real); INSERT INTO prices VALUES (1, 1.50, 'NaN'), (2, 2, 0.1)`,
+		stack.Properties{
+			"key.converter": avro, "key.converter.schema.registry.url": registry.URL(), "value.converter": avro, "value.converter.schema.registry.url": registry.URL(),
+			"field.name.adjustment.mode": "avro", "transforms": "route", "transforms.route.type": "org.apache.kafka.connect.transforms.RegexRouter",
+			"transforms.route.regex": `(.*)\.public\.prices`, "transforms.route.replacement": "$1.routed",
+		}, nil)
+	delete(p.Properties, "key.converter.schemas.enable")
+	delete(p.Properties, "value.converter.schemas.enable")
+	p.settings["topics"] = p.DB.Name + ".routed"
+	p.Start()
+	p.startSink()
+	p.Equal("the outcomes", p.finds().outcomes(), map[string]string{"prices": "equal"})
+	p.target.Exec(t, `UPDATE prices SET "net price" = 3 WHERE id = 2`)
+	p.repairs("prices 2 changed net price")
 }
 
 func TestOneTablesTroubleDoesNotHideAnother(t *testing.T) {

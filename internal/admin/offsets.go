@@ -37,15 +37,17 @@ type Stored struct {
 	*offsets.State
 	// Debezium is Kafka Connect's offset, if there is one and it counts.
 	Debezium *offsets.Connect
+	// neighbours are the other connectors with the same topic.prefix, by name.
+	neighbours map[string]*offsets.State
 }
 
 // Load reads the connector's own state, and Kafka Connect's offset if that counts.
 func Load(ctx context.Context, cfg *config.Source, log *slog.Logger) (Stored, error) {
-	state, _, err := offsets.Load(ctx, cfg, log)
+	state, neighbours, err := readStates(ctx, cfg, log)
 	if err != nil {
 		return Stored{}, err
 	}
-	stored := Stored{State: state}
+	stored := Stored{State: state, neighbours: neighbours}
 	if state.Status == "" || state.Status == offsets.Released {
 		if stored.Debezium, _, err = offsets.LoadConnect(ctx, cfg, log); err != nil {
 			log.Warn("cannot look for an offset of Debezium's", "error", err)
@@ -167,7 +169,7 @@ func PlanReset(ctx context.Context, cfg *config.Source, log *slog.Logger) (*Chan
 	if cfg.Snapshot.Mode == config.SnapshotNoData {
 		change.note("Under snapshot.mode=no_data the next start takes no snapshot.")
 	} else {
-		change.note("The next start takes a new snapshot, and so publishes every row again.")
+		change.note("The next start takes a snapshot, and so publishes every row.")
 	}
 	if slot := server.slot(cfg.Slot.Name); slot != nil && slot.Invalid == "" {
 		change.note("Slot %s stays, and holds the server's log until then; `walpost teardown` drops it.", slot.Name)
@@ -191,9 +193,14 @@ func PlanRelease(ctx context.Context, cfg *config.Source, log *slog.Logger, at *
 	if _, err := stopped(ctx, cfg); err != nil {
 		return nil, err
 	}
-	state, _, err := offsets.Load(ctx, cfg, log)
-	if err != nil {
+	state, _, err := readStates(ctx, cfg, log)
+	switch {
+	case err != nil:
 		return nil, err
+	case state.Status == offsets.Released:
+		return nil, fmt.Errorf("connector %s has been released already; resume it in Kafka Connect", cfg.Name)
+	case state.Status != offsets.Running || state.Slot == "":
+		return nil, fmt.Errorf("connector %s has no position in a slot to release; if it has run, check name and topic.prefix", cfg.Name)
 	}
 	change := &Change{Apply: func(ctx context.Context) (err error) {
 		*at, err = connector.Release(ctx, cfg, log)

@@ -2,7 +2,6 @@ package admin
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -13,7 +12,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/config"
@@ -117,6 +115,9 @@ type TopicLag struct {
 // and needs no running walpost.
 func Survey(ctx context.Context, pipeline *config.Pipeline, log *slog.Logger) *Status {
 	status := &Status{Sinks: []*SinkStatus{}, OtherSlots: []OtherSlot{}, Problems: []string{}}
+	const limit = 90 * time.Second
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
 	errs := make([]error, 1+len(pipeline.Sinks))
 	var all sync.WaitGroup
 	if pipeline.Source != nil {
@@ -126,9 +127,7 @@ func Survey(ctx context.Context, pipeline *config.Pipeline, log *slog.Logger) *S
 		found := &SinkStatus{Name: cfg.Name, Topics: []TopicLag{}}
 		status.Sinks = append(status.Sinks, found)
 		all.Go(func() {
-			if _, err := withSink(ctx, cfg, log, func(s *sink) (any, error) { return nil, s.survey(ctx, found) }); err != nil {
-				errs[1+i] = err
-			}
+			_, errs[1+i] = withSink(ctx, cfg, log, func(s *sink) (any, error) { return nil, s.survey(ctx, found) })
 		})
 	}
 	all.Wait()
@@ -159,7 +158,7 @@ func (s *Status) surveyConnector(ctx context.Context, cfg *config.Source, log *s
 			}
 		}
 	}
-	state, _, err := offsets.Load(ctx, cfg, log)
+	state, _, err := readStates(ctx, cfg, log)
 	if err != nil {
 		return err
 	}
@@ -236,17 +235,14 @@ func seconds(d time.Duration) *float64 { return new(max(d, 0).Round(time.Millise
 func canaryAge(ctx context.Context, cfg *config.Source, log *slog.Logger) (*float64, error) {
 	const tail = 4096
 	var age *float64
-	err := kafka.ReadTail(ctx, cfg.Consumer, log, envelope.ControlTopic(cfg.Topics.Prefix), tail, func(record *kgo.Record) error {
-		var control envelope.Control
-		if json.Unmarshal(record.Value, &control) == nil && control.Canary != nil && control.Canary.Connector == cfg.Name {
-			if age = seconds(time.Since(control.Canary.Time)); control.Canary.Final {
+	err := readControl(ctx, cfg, log, tail, func(control envelope.Control) {
+		if canary := control.Canary; canary != nil && canary.Connector == cfg.Name {
+			if age = seconds(time.Since(canary.Time)); canary.Final {
 				age = nil
 			}
 		}
-		return nil
 	})
-	// The connector itself only writes that topic.
-	if errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, kerr.TopicAuthorizationFailed) {
+	if errors.Is(err, kerr.TopicAuthorizationFailed) { // The connector itself only writes that topic.
 		return nil, nil
 	}
 	return age, err

@@ -2,7 +2,6 @@ package admin
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -13,7 +12,6 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/walpost/walpost/connector"
 	"github.com/walpost/walpost/envelope"
@@ -79,6 +77,11 @@ func (t *teardown) planSlot(server *server, stored Stored) {
 	slot := server.slot(cfg.Slot.Name)
 	switch {
 	case slot == nil:
+		for _, other := range server.Slots {
+			if other.Database == cfg.Database.Name && other.Reader == nil && other.Name != stored.Slot {
+				t.note("There is no slot %s, but there is %s, which nothing reads. If that is the one, check slot.name.", cfg.Slot.Name, other.Name)
+			}
+		}
 		return
 	case slot.Database != cfg.Database.Name || slot.Plugin != "pgoutput":
 		t.note("Slot %s stays: it is no pgoutput slot of database %s, and so is not this connector's.", slot.Name, cfg.Database.Name)
@@ -131,10 +134,10 @@ func (t *teardown) planPublication(ctx context.Context, conn *pgx.Conn) error {
 }
 
 func (t *teardown) planTopics(ctx context.Context, stored Stored, sinks []*config.Sink) error {
-	if other, err := t.neighbour(ctx); err != nil {
-		return err
-	} else if other != "" {
-		return fmt.Errorf("connector %s has the same topic.prefix, and so shares the topics. Leave --topics out, or tear that connector down first", other)
+	for _, name := range slices.Sorted(maps.Keys(stored.neighbours)) {
+		if status := stored.neighbours[name].Status; status == offsets.Running || status == offsets.Released {
+			return fmt.Errorf("connector %s has the same topic.prefix, and so shares the topics. Leave --topics out, or tear that connector down first", name)
+		}
 	}
 	names, err := t.topicNames(ctx, stored)
 	if err != nil {
@@ -177,31 +180,6 @@ func (t *teardown) planTopics(ctx context.Context, stored Stored, sinks []*confi
 	return nil
 }
 
-// neighbour returns another connector that has a position under the same topic.prefix, if there is one.
-func (t *teardown) neighbour(ctx context.Context) (string, error) {
-	states := map[string]*offsets.State{}
-	_, err := kafka.ReadToEnd(ctx, t.cfg.Consumer, t.log, offsets.Topic(t.cfg.Topics.Prefix), nil, func(record *kgo.Record) error {
-		var key struct{ Connector string }
-		if json.Unmarshal(record.Key, &key) != nil || key.Connector == t.cfg.Name {
-			return nil
-		}
-		if states[key.Connector] == nil {
-			states[key.Connector] = offsets.New(key.Connector)
-		}
-		_, err := states[key.Connector].Apply(record.Key, record.Value)
-		return err
-	})
-	if err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) {
-		return "", err
-	}
-	for _, name := range slices.Sorted(maps.Keys(states)) {
-		if status := states[name].Status; status == offsets.Running || status == offsets.Released {
-			return name, nil
-		}
-	}
-	return "", nil
-}
-
 // topicNames goes by what the connector has recorded, and not by the prefix, with which another's may begin too.
 // The topics that hold those records come last, so that an attempt that fails can be repeated.
 func (t *teardown) topicNames(ctx context.Context, stored Stored) ([]string, error) {
@@ -220,14 +198,12 @@ func (t *teardown) topicNames(ctx context.Context, stored Stored) ([]string, err
 			names[topic] = true
 		}
 	}
-	_, err := kafka.ReadToEnd(ctx, t.cfg.Consumer, t.log, control, nil, func(record *kgo.Record) error {
-		var c envelope.Control
-		if json.Unmarshal(record.Value, &c) == nil && c.Table != nil {
+	err := readControl(ctx, t.cfg, t.log, kafka.Whole, func(c envelope.Control) {
+		if c.Table != nil {
 			names[c.Table.Topic] = true
 		}
-		return nil
 	})
-	if err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) {
+	if err != nil {
 		return nil, err
 	}
 	ordered := append(slices.Sorted(maps.Keys(names)), control)

@@ -32,7 +32,7 @@ func Start(log *slog.Logger, what, name string, done, total int64) *Meter {
 		m.bar = progressbar.NewOptions64(m.total-m.first,
 			progressbar.OptionSetWriter(parked{}), progressbar.OptionSetDescription(what+" "+name),
 			progressbar.OptionSetWidth(20), progressbar.OptionThrottle(200*time.Millisecond), progressbar.OptionUseANSICodes(true),
-			progressbar.OptionShowCount(), progressbar.OptionShowIts(), progressbar.OptionSetItsString("rows"))
+			progressbar.OptionSetRenderBlankState(true), progressbar.OptionShowCount(), progressbar.OptionShowIts(), progressbar.OptionSetItsString("rows"))
 	}
 	return m
 }

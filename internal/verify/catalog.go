@@ -29,6 +29,8 @@ type attribute struct {
 	// Order is equal for two columns that sort their values alike.
 	Order                       string
 	Domain, Generated, Identity bool
+	// Indexed is set if an index begins with the column.
+	Indexed bool
 }
 
 // lookedUp casts text to what the column would make of it. A cast to a length would cut it, and a column refuses instead.
@@ -47,6 +49,7 @@ SELECT json_build_object('Name', c.oid::regclass::text, 'Partitioned', c.relkind
 		SELECT json_agg(json_build_object('Name', attname, 'Number', attnum, 'Type', format_type(base.oid, base.modifier),
 			'Base', format_type(base.oid, -1), 'Schema', base.typnamespace::regnamespace::text,
 			'Domain', base.oid <> atttypid, 'Generated', attgenerated <> '', 'Identity', attidentity = 'a',
+			'Indexed', EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indkey[0] = attnum AND indisvalid AND indpred IS NULL),
 			'Order', CASE WHEN base.oid IN ('text'::regtype, 'varchar'::regtype) THEN 'text' ELSE format_type(base.oid, -1) END || ' ' ||
 				CASE WHEN attcollation = 0 THEN ''
 				WHEN collname = 'default' THEN concat_ws(' ', d->>'datlocprovider', d->>'datcollate', d->>'daticulocale', d->>'datlocale')

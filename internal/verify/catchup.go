@@ -31,7 +31,7 @@ func (c *comparison) awaitConnector(ctx context.Context) error {
 	}
 	state := c.connector.state
 	err = c.await(ctx, "connector "+c.cfg.Name, func() (bool, string, error) {
-		if err := c.connector.update(ctx); err != nil {
+		if err := c.connector.Update(ctx); err != nil {
 			return false, "", err
 		}
 		// A table's own rows may wait for those of others. While they do, a position that moves is no progress.
@@ -85,7 +85,7 @@ func (c *comparison) awaitSink(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := c.sink.update(ctx); err != nil {
+	if err := c.sink.Update(ctx); err != nil {
 		return err
 	}
 	// The sink removes the rows below a floor in a transaction of its own, once it has passed the ends.
@@ -120,7 +120,7 @@ func (c *comparison) awaitSink(ctx context.Context) error {
 
 // awaitVisible waits until queries on the source see all that can have reached the target.
 func (c *comparison) awaitVisible(ctx context.Context) error {
-	if err := c.connector.update(ctx); err != nil || len(c.connector.state.Unseen) == 0 {
+	if err := c.connector.Update(ctx); err != nil || len(c.connector.state.Unseen) == 0 {
 		return err
 	}
 	return c.view.AwaitVisible(ctx, c.source.conn, c.connector.state.Unseen)

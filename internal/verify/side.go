@@ -3,6 +3,7 @@ package verify
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -45,7 +46,7 @@ type side struct {
 
 // query gives each row to visit, which must copy what it keeps. A parameter is a string or a []*string.
 func (s *side) query(ctx context.Context, sql string, parameters []any, visit func(values)) error {
-	// Each statement is planned for its own keys, and a few of them are not worth a pass over the table.
+	// This mode prepares nothing, and returns text.
 	rows, _ := s.conn.Query(ctx, sql, append([]any{pgx.QueryExecModeExec}, parameters...)...) // Err returns the error.
 	defer rows.Close()
 	for rows.Next() {
@@ -149,8 +150,12 @@ func (s *side) entries(ctx context.Context, r keyRange, n int) (entries []entry,
 // fetch returns the marks and then the columns of the row that has each key, or nil where there is none.
 func (s *side) fetch(ctx context.Context, keys []values, condition string, columns []*attribute) ([]values, error) {
 	selected := strings.TrimSuffix(strings.Join(s.marks, ", ")+", "+list(columns, named), ", ")
-	sql := fmt.Sprintf("SELECT s.n, found.* FROM %s, LATERAL (SELECT %s FROM %s t WHERE %s AND %s OFFSET 0) found",
-		unnest(len(s.key)), selected, s.from, s.matches(), condition)
+	var eachByIndex string // Without an index, one pass over the table serves all the keys.
+	if slices.ContainsFunc(s.key, func(a *attribute) bool { return a.Indexed }) {
+		eachByIndex = " OFFSET 0"
+	}
+	sql := fmt.Sprintf("SELECT s.n, found.* FROM %s, LATERAL (SELECT %s FROM %s t WHERE %s AND %s%s) found",
+		unnest(len(s.key)), selected, s.from, s.matches(), condition, eachByIndex)
 	found := make([]values, len(keys))
 	visit := func(row values) { found[number(row[0])-1] = row[1:].clone() }
 	err := s.query(ctx, sql, arrays(keys, len(s.key)), visit)

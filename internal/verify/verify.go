@@ -164,7 +164,7 @@ func Run(ctx context.Context, cfg *config.Source, sinks []*config.Sink, view Vie
 	if r.connector, err = watchConnector(ctx, cfg, log); err != nil {
 		return nil, err
 	}
-	defer r.connector.close()
+	defer r.connector.Close()
 	tables, err := r.tables()
 	if err != nil {
 		return nil, err
@@ -182,15 +182,7 @@ func Run(ctx context.Context, cfg *config.Source, sinks []*config.Sink, view Vie
 
 // tables returns those that the connector captures and the user has asked for.
 func (r *run) tables() ([]*offsets.Table, error) {
-	state := r.connector.state
-	switch {
-	case state.Status != offsets.Running:
-		return nil, fmt.Errorf("walpost has no position for connector %s, and goes by that to tell a difference from lag. "+
-			"Start the connector with `walpost connect` first; if it runs, check name and topic.prefix", r.cfg.Name)
-	case state.Database != "" && state.Database != r.cfg.Database.Name:
-		return nil, fmt.Errorf("connector %s reads database %s, and database.dbname is %s", r.cfg.Name, state.Database, r.cfg.Database.Name)
-	}
-	tables := slices.DeleteFunc(state.Tables(), func(t *offsets.Table) bool {
+	tables := slices.DeleteFunc(r.connector.state.Tables(), func(t *offsets.Table) bool {
 		return t.OID == 0 || t.Schema == r.cfg.Signals.Schema && t.Name == r.cfg.Signals.Table
 	})
 	names := make([]string, len(tables))
@@ -217,7 +209,7 @@ func (r *run) sink(ctx context.Context, cfg *config.Sink, tables []*offsets.Tabl
 	if err != nil {
 		return nil, err
 	}
-	defer sink.close()
+	defer sink.Close()
 	sessions := &sessions{}
 	defer sessions.close()
 	var results []*Result

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -20,61 +19,33 @@ import (
 	"github.com/walpost/walpost/offsets"
 )
 
-// tail follows a topic of one partition.
-type tail struct {
-	client *kgo.Client
-	topic  string
-	next   int64
-	each   func(*kgo.Record) error
-}
-
-// follow has each see the committed records from an offset on.
-func follow(ctx context.Context, cfg config.Kafka, log *slog.Logger, topic string, from int64, each func(*kgo.Record) error) (*tail, error) {
-	client, err := kafka.Connect(ctx, cfg, log, kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(), kgo.FetchMaxWait(250*time.Millisecond),
-		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: {0: kgo.NewOffset().At(from)}}))
-	return &tail{client, topic, from, each}, err
-}
-
-// update reads what has been committed so far.
-func (t *tail) update(ctx context.Context) error {
-	ends, err := kadm.NewClient(t.client).ListCommittedOffsets(ctx, t.topic)
-	if err == nil {
-		err = ends.Error()
-	}
-	for end := ends[t.topic][0].Offset; err == nil && t.next < end; {
-		fetches := t.client.PollFetches(ctx)
-		err = fetches.Err()
-		for record := range fetches.RecordsAll() {
-			if t.next = record.Offset + 1; err == nil && !record.Attrs.IsControl() {
-				err = t.each(record)
-			}
-		}
-	}
-	if err != nil {
-		return fmt.Errorf("reading topic %s: %w", t.topic, err)
-	}
-	return nil
-}
-
-func (t *tail) close() { t.client.Close() }
-
 // connectorWatch follows the connector's state.
 type connectorWatch struct {
-	*tail
+	*kafka.Follower
 	state *offsets.State
 }
 
 func watchConnector(ctx context.Context, cfg *config.Source, log *slog.Logger) (*connectorWatch, error) {
-	state, end, err := offsets.Load(ctx, cfg, log)
-	if err != nil {
-		return nil, err
-	}
-	w := &connectorWatch{state: state}
-	w.tail, err = follow(ctx, cfg.Consumer, log, offsets.Topic(cfg.Topics.Prefix), end, func(record *kgo.Record) error {
+	state := offsets.New(cfg.Name)
+	follower, err := kafka.Follow(ctx, cfg.Consumer, log, offsets.Topic(cfg.Topics.Prefix), kafka.Whole, func(record *kgo.Record) error {
 		_, err := state.Apply(record.Key, record.Value)
 		return err
 	})
-	return w, err
+	switch {
+	case err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition):
+		return nil, err
+	case state.Status != offsets.Running:
+		err = fmt.Errorf("connector %s has no position, by which a difference is told from lag. "+
+			"Start it with `walpost connect` first; if it runs, check name and topic.prefix", cfg.Name)
+	case state.Database != "" && state.Database != cfg.Database.Name:
+		err = fmt.Errorf("connector %s reads database %s, and database.dbname is %s", cfg.Name, state.Database, cfg.Database.Name)
+	default:
+		return &connectorWatch{follower, state}, nil
+	}
+	if follower != nil {
+		follower.Close()
+	}
+	return nil, err
 }
 
 type floorID struct {
@@ -84,7 +55,7 @@ type floorID struct {
 
 // sinkWatch follows the control topic as a sink does, and reads the sink's books on its target.
 type sinkWatch struct {
-	*tail
+	*kafka.Follower
 	cfg *config.Sink
 	// floors has the latest of each kind.
 	floors map[floorID]envelope.Version
@@ -93,14 +64,8 @@ type sinkWatch struct {
 func watchSink(ctx context.Context, cfg *config.Sink, prefix string, log *slog.Logger) (*sinkWatch, error) {
 	w := &sinkWatch{cfg: cfg, floors: map[floorID]envelope.Version{}}
 	var err error
-	if w.tail, err = follow(ctx, cfg.Kafka, log, envelope.ControlTopic(prefix), 0, w.take); err != nil {
-		return nil, err
-	}
-	if err := w.update(ctx); err != nil {
-		w.close()
-		return nil, err
-	}
-	return w, nil
+	w.Follower, err = kafka.Follow(ctx, cfg.Kafka, log, envelope.ControlTopic(prefix), kafka.Whole, w.take)
+	return w, err
 }
 
 func (w *sinkWatch) take(record *kgo.Record) error {
@@ -108,7 +73,7 @@ func (w *sinkWatch) take(record *kgo.Record) error {
 	if record.Value == nil {
 		return nil
 	} else if err := json.Unmarshal(record.Value, &control); err != nil {
-		return fmt.Errorf("offset %d is not a control record: %w", record.Offset, err)
+		return err
 	}
 	if floor := control.Floor; floor != nil {
 		w.floors[floorID{floor.Topic, floor.Cause}] = floor.Version
@@ -166,7 +131,7 @@ func (w *sinkWatch) positions(ctx context.Context, conn *pgx.Conn, topic string)
 
 // ends returns the end of each partition of a topic that has records.
 func (w *sinkWatch) ends(ctx context.Context, topic string) (map[int32]int64, error) {
-	admin := kadm.NewClient(w.client)
+	admin := kadm.NewClient(w.Client)
 	starts, startsErr := admin.ListStartOffsets(ctx, topic)
 	listed, endsErr := admin.ListEndOffsets(ctx, topic)
 	if err := errors.Join(startsErr, endsErr, starts.Error(), listed.Error()); err != nil && !errors.Is(err, kerr.UnknownTopicOrPartition) {
