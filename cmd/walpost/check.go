@@ -84,10 +84,7 @@ With --setup-sql it prints instead what an administrator runs so that the connec
 
 // keepSink drops the other sinks, if one is named.
 func keepSink(pipeline *config.Pipeline, name string) error {
-	var names []string
-	for _, sink := range pipeline.Sinks {
-		names = append(names, sink.Name)
-	}
+	names := sinkNames(pipeline)
 	if at := slices.Index(names, name); at >= 0 {
 		pipeline.Sinks = pipeline.Sinks[at : at+1]
 	} else if name != "" {

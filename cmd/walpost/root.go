@@ -1,9 +1,11 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"strings"
 
@@ -34,9 +36,9 @@ func newRootCommand(app *app) *cobra.Command {
 Debezium's format, and from there into other PostgreSQL databases.
 
 FILE is a connector as Kafka Connect takes it (JSON, .properties or a Strimzi
-KafkaConnector), or a pipeline in YAML.
+KafkaConnector), or a pipeline in YAML. Begin with "walpost check FILE".
 
-Exit status: 0 done or stopped by a signal, 1 failed, 2 bad usage or configuration.`,
+Exit status: 0 done or stopped by a signal, 1 failed or findings, 2 bad usage or configuration.`,
 		Version:           version(),
 		SilenceErrors:     true,
 		SilenceUsage:      true,
@@ -50,11 +52,19 @@ Exit status: 0 done or stopped by a signal, 1 failed, 2 bad usage or configurati
 	for _, build := range subcommands {
 		root.AddCommand(build(app))
 	}
+	addCompletions(root, app)
+	root.SetVersionTemplate("walpost version {{.Version}} " + runtime.GOOS + "/" + runtime.GOARCH + " " + runtime.Version() + "\n")
 	return root
 }
 
-// version is what the Go tool took from the repository: a tag, or a pseudo-version with the commit.
+// release is set by the linker for a package.
+var release string
+
+// version is the release, or else what the Go tool took from the repository: a tag, or a pseudo-version with the commit.
 func version() string {
+	if release != "" {
+		return release
+	}
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
 		return info.Main.Version
 	}
@@ -63,8 +73,14 @@ func version() string {
 
 // oneFile is the arguments of a command that takes only FILE.
 func oneFile(_ *cobra.Command, args []string) error {
-	if len(args) != 1 {
-		return fmt.Errorf("one configuration file is expected, but there are %d arguments", len(args))
+	switch {
+	case len(args) == 0:
+		return errors.New("one configuration file is expected: a connector's JSON or properties, or a pipeline in YAML")
+	case len(args) > 1 && strings.Contains(args[len(args)-1], "="):
+		key, _, _ := strings.Cut(args[len(args)-1], "=") // The value may be a secret.
+		return fmt.Errorf("one configuration file is expected; to set a property, write --set %s=…", key)
+	case len(args) > 1:
+		return fmt.Errorf("one configuration file is expected, but there are %d arguments; a worker's properties go after --worker-config", len(args))
 	}
 	return nil
 }

@@ -39,18 +39,37 @@ func TestUsage(t *testing.T) {
 		status int
 		text   string
 	}{
-		"":                             {0, "Available Commands"},
-		"--version":                    {0, "walpost version "},
-		"connect --help":               {0, "--worker-config file"},
-		"conect a":                     {2, "Did you mean this?\n\tconnect"},
-		"connect":                      {2, "one configuration file is expected"},
-		"run a --fast":                 {2, "unknown flag: --fast\nRun 'walpost run --help'"},
-		"sink a --log-level loud":      {2, "use debug, info, warn or error"},
-		"connect testdata/absent.json": {2, "testdata/absent.json: cannot read the file: no such file"},
+		"":                                   {0, "Available Commands"},
+		"--version":                          {0, "walpost version "},
+		"connect --help":                     {0, "--worker-config file"},
+		"conect a":                           {2, "Did you mean this?\n\tconnect"},
+		"connect":                            {2, "one configuration file is expected"},
+		"connect a database.password=s3cret": {2, "write --set database.password=…"},
+		"connect worker.properties a.json":   {2, "after --worker-config"},
+		"check a --json --setup-sql":         {2, "none of the others can be"},
+		"run a --fast":                       {2, "unknown flag: --fast\nRun 'walpost run --help'"},
+		"sink a --log-level loud":            {2, "use debug, info, warn or error"},
+		"connect testdata/absent.json":       {2, "testdata/absent.json: cannot read the file: no such file"},
 	} {
 		t.Run(line, func(t *testing.T) {
 			wantExit(t, stack.StartWalpost(t, strings.Fields(line)...), want.status, want.text)
 		})
+	}
+}
+
+func TestCompletion(t *testing.T) {
+	t.Parallel()
+	file := stack.WriteFile(t, "sinks.yaml", "kafka: {bootstrap.servers: 'localhost:1'}\nsinks: [{name: replica, topics: a, connection.url: 'postgres://a@localhost/b'}]")
+	for line, want := range map[string]string{
+		"__complete che":                         "check\t",
+		"__complete run a --log-level w":         "warn\n",
+		"__complete run a --set snapshot.mo":     "snapshot.mode=\n",
+		"__complete run a --set snapshot.mode=n": "snapshot.mode=no_data\n",
+		"__complete check " + file + " --sink r": "replica\n",
+		"completion zsh":                         "#compdef walpost",
+		"completion fish":                        "complete -c walpost",
+	} {
+		wantExit(t, stack.StartWalpost(t, strings.Fields(line)...), 0, want)
 	}
 }
 
