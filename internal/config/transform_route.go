@@ -12,7 +12,7 @@ type Destinations struct {
 	Topics []string
 	// ByValue is set if a column's value may choose yet other topics, as in an outbox.
 	ByValue bool
-	// Flattened is set if a transform may take the envelope apart, or rebuild the key or the value.
+	// Flattened is set if a transform may take a table's envelopes or keys apart.
 	Flattened bool
 }
 
@@ -56,6 +56,7 @@ func (s *Source) Destinations(topic string) (Destinations, error) {
 
 // follow appends where one transform sends a topic's records.
 func (d *Destinations) follow(next []string, t *Transform, topic string, ofTable bool) ([]string, error) {
+	d.Flattened = d.Flattened || ofTable && t.flattens()
 	var route *Rewrite
 	switch op := t.Operation.(type) {
 	case RegexRouter:
@@ -63,15 +64,12 @@ func (d *Destinations) follow(next []string, t *Transform, topic string, ofTable
 	case LogicalRouter:
 		route = op.Topic
 	case ExtractNewRecordState:
-		d.Flattened = d.Flattened || ofTable
 		d.ByValue = d.ByValue || ofTable && op.RouteBy != ""
 	case EventRouter:
 		if ofTable {
-			d.Flattened, d.ByValue = true, true
+			d.ByValue = true
 			return next, nil
 		}
-	case ExtractField, HoistField, Flatten, ValueToKey:
-		d.Flattened = true
 	}
 	if route == nil {
 		return append(next, topic), nil
@@ -81,6 +79,15 @@ func (d *Destinations) follow(next []string, t *Transform, topic string, ofTable
 		routed = topic
 	}
 	return append(next, routed), err
+}
+
+// flattens reports whether the transform takes an envelope or its key apart.
+func (t *Transform) flattens() bool {
+	switch t.Operation.(type) {
+	case ExtractNewRecordState, EventRouter, ExtractField, HoistField, Flatten, ValueToKey:
+		return true
+	}
+	return false
 }
 
 // onTopic reports whether a predicate may hold for a record of a topic, and whether it must.
