@@ -31,6 +31,10 @@ type Offset struct {
 	// Inherited is set until the stream has come to the last change that Debezium sent, inside a transaction.
 	Inherited *Inherited `json:"inherited,omitempty"`
 
+	// Withheld counts, by table, the events of a half-published transaction that were dropped or set aside.
+	// A replay cannot tell them from the others, and its END must not count them.
+	Withheld map[string]int64 `json:"withheld,omitempty"`
+
 	// Previous is the end of the last commit received, or the point of the last snapshot if that is later.
 	// Unlike Position it stands still while the stream is idle, so that a replay gives the same versions.
 	Previous LSN `json:"previous"`
