@@ -43,14 +43,17 @@ type sample struct {
 	canaries map[string]time.Time
 	oldest   time.Time
 
-	inSession, claiming, moved bool
+	inSession, assigned, claiming, moved bool
 
+	// state is empty while that is not clear.
+	state  monitor.State
+	detail string
+
+	// ends has the partitions in which there is something to apply.
 	ends map[partition]int64
 	lag  map[string]int64
 	// wait is what keeps records from coming, if anything does.
 	wait monitor.Wait
-	// caughtUp is set if there is nothing to apply.
-	caughtUp bool
 }
 
 func (s *sampler) run(ctx context.Context) {
@@ -82,31 +85,24 @@ func (s *sampler) sample(ctx context.Context) (settled bool) {
 	if !now.inSession && len(now.held) == 0 {
 		return true
 	}
-	var (
-		err    error
-		state  = monitor.Streaming
-		detail string
-	)
+	var err error
 	if s.client == nil {
 		s.client, err = kafka.Connect(ctx, s.cfg.Kafka, s.log)
 	}
+	if err == nil && now.inSession && !now.assigned {
+		err = s.explainIdleness(ctx, now)
+	}
+	if err == nil && len(now.held) > 0 {
+		err = s.measure(ctx, now)
+	}
 	switch {
 	case err != nil:
-	case len(now.held) > 0:
-		err = s.measure(ctx, now)
-	default:
-		state, detail, err = s.explainIdleness(ctx, now)
-	}
-	if err != nil {
 		now.wait = monitor.Wait{Stage: monitor.StageKafka, What: err.Error()}
-	} else if now.claiming {
-		now.wait, now.caughtUp = claimingPositions, false
+	case now.claiming:
+		now.wait, now.state = claimingPositions, ""
 	}
-	if now.claiming {
-		state = ""
-	}
-	s.publish(now, state, detail, err == nil)
-	return err != nil || state != ""
+	s.publish(now, err == nil)
+	return err != nil || !now.inSession || now.state != ""
 }
 
 func (s *sampler) look() *sample {
@@ -114,9 +110,9 @@ func (s *sampler) look() *sample {
 	defer s.mu.Unlock()
 	now := &sample{stopped: s.stopped, canaries: maps.Clone(s.fresh.latest), claiming: s.claiming, moved: s.moved, inSession: s.source != nil}
 	if s.moved = false; now.inSession {
-		// A copy that keeps failing has no partitions at first, but the lag is still its own.
-		if assigned := s.source.Assigned(); len(assigned) > 0 || !s.task.Retrying() || len(s.held) == 0 {
-			s.held = make(map[partition]int64, len(assigned))
+		// A copy that keeps failing mostly has no partitions, but the lag is its own until others have taken them.
+		if assigned := s.source.Assigned(); len(assigned) > 0 {
+			now.assigned, now.state, s.held = true, monitor.Streaming, make(map[partition]int64, len(assigned))
 			for _, position := range assigned {
 				s.held[partitionOf(position)] = s.source.session.positions.claimOn(partitionOf(position)).next
 			}
@@ -136,7 +132,6 @@ func (s *sampler) measure(ctx context.Context, now *sample) error {
 		now.lag[id.topic] = 0
 	}
 	admin, topics := kadm.NewClient(s.client), slices.Collect(maps.Keys(now.lag))
-	// Each list is empty if it fails as a whole, and the look-ups below then fail.
 	stable, stableErr := admin.ListCommittedOffsets(ctx, topics...)
 	ends, err := admin.ListEndOffsets(ctx, topics...)
 	var starts kadm.ListedOffsets
@@ -147,8 +142,7 @@ func (s *sampler) measure(ctx context.Context, now *sample) error {
 		return fmt.Errorf("listing the ends of the topics: %w", err)
 	}
 
-	open, idle := map[partition]int64{}, !now.moved && now.inSession
-	now.caughtUp = true
+	open, idle := map[partition]int64{}, !now.moved && now.assigned
 	for id, next := range now.held {
 		end, found := ends.Lookup(id.topic, id.number)
 		if !found || errors.Is(end.Err, kerr.UnknownTopicOrPartition) {
@@ -171,7 +165,7 @@ func (s *sampler) measure(ctx context.Context, now *sample) error {
 			idle, now.wait = false, cmp.Or(now.wait, s.starving())
 		}
 		if next < end.Offset {
-			now.ends[id], now.caughtUp = end.Offset, false
+			now.ends[id] = end.Offset
 			now.lag[id.topic] += end.Offset - max(next, 0)
 		}
 		if first, found := stable.Lookup(id.topic, id.number); found && first.Err == nil && first.Offset < end.Offset && next >= first.Offset {
@@ -200,34 +194,34 @@ func (s *sampler) noteOpen(now *sample, open map[partition]int64) {
 	s.open = open
 }
 
-// explainIdleness returns the state of a copy without partitions, which is empty while that is not clear.
-func (s *sampler) explainIdleness(ctx context.Context, now *sample) (_ monitor.State, detail string, _ error) {
+// explainIdleness finds out why this copy has no partitions.
+func (s *sampler) explainIdleness(ctx context.Context, now *sample) error {
 	admin := kadm.NewClient(s.client)
 	groups, err := admin.DescribeGroups(ctx, s.cfg.Group)
 	group := groups[s.cfg.Group]
 	if err = cmp.Or(err, group.Err); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-		return "", "", fmt.Errorf("describing group %s: %w", s.cfg.Group, err)
+		return fmt.Errorf("describing group %s: %w", s.cfg.Group, err)
 	}
 	if group.State == "Stable" && len(group.Members) > 1 && len(group.AssignedPartitions()) > 0 {
-		now.caughtUp = true
-		return monitor.Standby, "other copies have all the partitions", nil
+		now.state, now.detail, now.held = monitor.Standby, "other copies have all the partitions", nil
+		return nil
 	}
 	topics, err := admin.ListTopics(ctx)
 	if err != nil {
-		return "", "", fmt.Errorf("listing the topics: %w", err)
+		return fmt.Errorf("listing the topics: %w", err)
 	}
 	for topic := range topics {
 		if reads, _ := s.cfg.Reads(topic); reads && topic != s.cfg.DeadLetters && !strings.HasPrefix(topic, "__") { // The source reports that error.
 			now.wait = joining
-			return "", "", nil
+			return nil
 		}
 	}
-	now.caughtUp = true
-	return monitor.Streaming, "waiting for a topic to read", nil
+	now.state, now.detail, now.held = monitor.Streaming, "waiting for a topic to read", nil
+	return nil
 }
 
 // publish hands a sample to the monitor. If it is not whole, the last figures stand and the canaries wait.
-func (s *sampler) publish(now *sample, state monitor.State, detail string, whole bool) {
+func (s *sampler) publish(now *sample, whole bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if now.wait.Stage != "" && s.source != nil {
@@ -238,8 +232,8 @@ func (s *sampler) publish(now *sample, state monitor.State, detail string, whole
 	if !whole {
 		return
 	}
-	if now.inSession && s.source != nil && state != "" {
-		if s.task.Enter(state, detail); now.caughtUp {
+	if s.source != nil && now.state != "" {
+		if s.task.Enter(now.state, now.detail); len(now.ends) == 0 {
 			s.task.Progress()
 		}
 	}
@@ -247,6 +241,7 @@ func (s *sampler) publish(now *sample, state monitor.State, detail string, whole
 		s.task.UseTopic(topic)
 	}
 	if len(now.held) == 0 {
+		s.held = nil
 		s.fresh.forget()
 	} else {
 		s.fresh.await(now.canaries, now.ends, now.oldest)

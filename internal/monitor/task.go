@@ -136,13 +136,6 @@ func (t *Task) Retry(stage Stage, err error) {
 // CountRetry counts a passing fault that has ended no attempt.
 func (t *Task) CountRetry(stage Stage) { t.update(func(f *figures) { f.retries[stage]++ }) }
 
-// Retrying reports whether there has been no progress since the last [Task.Retry].
-func (t *Task) Retrying() bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.fault != nil
-}
-
 // Progress says that the task has delivered something, or has found that there is nothing to deliver.
 // Merely connecting again is not that: the next attempt may fail at the same record.
 func (t *Task) Progress() {
