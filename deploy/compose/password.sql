@@ -1,0 +1,3 @@
+\getenv role ROLE
+\getenv password ROLE_PASSWORD
+ALTER ROLE :"role" PASSWORD :'password';
