@@ -3,6 +3,7 @@ package worker_test
 import (
 	"encoding/json"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -11,13 +12,13 @@ import (
 
 func TestAThirdPartyClientDrivesTheWorker(t *testing.T) {
 	t.Parallel()
-	program := stack.PythonProgram(t, "kafka-connect-py==1.0.0", "kafka-connect")
+	programs := stack.PythonPrograms(t, "kafka-connect-py", "1.0.0")
 	s := newShop(t)
 	w := startWorker(t, newGroup(t), props{"rest.basic.auth.file": stack.WriteFile(t, "users", "admin: opensesame\n")})
 	w.api = w.with(login("admin", "opensesame"))
 	client := func(want string, args ...string) string {
 		t.Helper()
-		out := stack.RunCommand(t, "kafka-connect", exec.Command(program, append([]string{"--url", w.url, "--auth", "admin:opensesame"}, args...)...))
+		out := stack.RunCommand(t, "kafka-connect", exec.Command(filepath.Join(programs, "kafka-connect"), append([]string{"--url", w.url, "--auth", "admin:opensesame"}, args...)...))
 		if !strings.Contains(out, want) {
 			t.Fatalf("kafka-connect %s printed %s, without %s", args[0], out, want)
 		}
@@ -32,7 +33,11 @@ func TestAThirdPartyClientDrivesTheWorker(t *testing.T) {
 
 	client(`"kafka_cluster_id"`, "info")
 	client("JdbcSinkConnector", "list-plugins")
-	client(`"error_count": 0`, "validate-config", "PostgresConnector", "-d", text(config))
+	// The client's validate-config command encodes its JSON twice, so this goes through its library.
+	const validate = `import json, sys, kafka_connect
+client: kafka_connect.KafkaConnect = kafka_connect.KafkaConnect(sys.argv[1], "admin:opensesame")
+sys.exit(client.validate_connector_config("PostgresConnector", json.loads(sys.argv[2]))["error_count"])`
+	stack.RunCommand(t, "python", exec.Command(filepath.Join(programs, "python"), "-c", validate, w.url, text(config)))
 	client(`"type": "source"`, "create", "-d", text(request("orders", config)))
 	w.await(t, "orders", "RUNNING RUNNING")
 	client(`["orders"]`, "list", "--state", "RUNNING")

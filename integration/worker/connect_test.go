@@ -117,6 +117,9 @@ func (p pair) same(status int, method, path string, body any, like likeness) {
 			outcomes[i].Body = like(decoded[any](p.t, got))
 		}
 	}
+	if outcomes[0].Type == "" { // Connect gives none where no route matches.
+		outcomes[1].Type = ""
+	}
 	if diff := cmp.Diff(outcomes[0], outcomes[1]); diff != "" || outcomes[0].Status != status {
 		p.t.Errorf("%s %s: Connect gives status %d, expected %d (-Connect +walpost):\n%s", method, path, outcomes[0].Status, status, diff)
 	}

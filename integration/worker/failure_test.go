@@ -35,7 +35,7 @@ func TestAFailedConnectorLeavesTheRestAlone(t *testing.T) {
 	w.want(t, 200, "GET", "/health", nil)
 	w.want(t, 200, "GET", "/healthz", nil)
 	w.want(t, 503, "GET", "/readyz", nil, "connector bad: failed", "connector good: streaming")
-	w.want(t, 200, "GET", "/metrics", nil, `connector="good"`, `connector="bad"`)
+	w.want(t, 200, "GET", "/metrics", nil, `name="good"`, `name="bad"`)
 
 	w.want(t, 202, "POST", "/connectors/bad/restart?includeTasks=true&onlyFailed=true", nil, "RESTARTING")
 	w.AwaitLogCount(t, "connector failed", 2)
@@ -54,7 +54,7 @@ func TestAFailedConnectorLeavesTheRestAlone(t *testing.T) {
 		t.Errorf("the good connector was restarted")
 	}
 	w.want(t, 204, "DELETE", "/connectors/bad", nil)
-	stack.Await(t, "an end to its metrics", func() bool { return !strings.Contains(w.do(t, "GET", "/metrics", nil).text, `connector="bad"`) })
+	stack.Await(t, "an end to its metrics", func() bool { return !strings.Contains(w.do(t, "GET", "/metrics", nil).text, `name="bad"`) })
 }
 
 // tripwire is a log that panics, in the goroutine that writes to it, at the next line with a certain message.

@@ -3,6 +3,7 @@ package panics
 
 import (
 	"fmt"
+	"log/slog"
 	"runtime/debug"
 )
 
@@ -16,5 +17,14 @@ func Guard(work func() error) func() error {
 			}
 		}()
 		return work()
+	}
+}
+
+// Log returns work, made to log a panic and end. It is for what only watches a connector, which can go on without.
+func Log(log *slog.Logger, work func()) func() {
+	return func() {
+		if err := Guard(func() error { work(); return nil })(); err != nil {
+			log.Error("some metrics are no longer measured", "error", err)
+		}
 	}
 }
