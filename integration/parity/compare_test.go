@@ -76,9 +76,11 @@ func orNull(text *string) string {
 }
 
 func (r record) parts() []part {
-	parts := []part{{"partition", fmt.Sprint(r.Partition)}, {"key", orNull(r.Key)}, {"value", orNull(r.Value)}}
+	parts := []part{{"partition", fmt.Sprint(r.Partition)}, {"time", fmt.Sprint(r.Time)}, {"key", orNull(r.Key)}, {"value", orNull(r.Value)}}
+	again := map[string]string{}
 	for _, header := range r.Headers {
-		parts = append(parts, part{"header " + header[0], header[1]})
+		parts = append(parts, part{"header " + header[0] + again[header[0]], header[1]})
+		again[header[0]] += " again"
 	}
 	return parts
 }

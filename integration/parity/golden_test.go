@@ -19,7 +19,12 @@ import (
 func (s scenario) check(t *testing.T, server *stack.Postgres, live bool) {
 	t.Helper()
 	debezium, walpost := s.run(t, server, live)
-	kept := filepath.Join("testdata", "debezium", s.name+".jsonl.gz")
+	checkRecords(t, s.name, debezium, walpost, live)
+}
+
+func checkRecords(t *testing.T, name string, debezium, walpost []record, live bool) {
+	t.Helper()
+	kept := filepath.Join("testdata", "debezium", name+".jsonl.gz")
 	if !live {
 		debezium = loadRecords(t, kept)
 	} else if *update {
@@ -27,7 +32,7 @@ func (s scenario) check(t *testing.T, server *stack.Postgres, live bool) {
 	}
 
 	listing := explain(t, compare(t, debezium, walpost), live)
-	path := filepath.Join("testdata", "differences", s.name+".txt")
+	path := filepath.Join("testdata", "differences", name+".txt")
 	if *update {
 		stack.Check(t, "writing the differences", os.WriteFile(path, []byte(listing), 0o644))
 	}

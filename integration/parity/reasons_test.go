@@ -20,7 +20,7 @@ func varies(d difference, live bool) bool {
 		return slices.Contains([]string{"key.id", "value.id", "value.timestamp"}, d.path) && len(d.debezium) == len(d.walpost)
 	case d.path == "header __walpost.version":
 		return true
-	case !position.MatchString(d.path):
+	case !position.MatchString(d.path) && (d.topic != "prefix.transaction" || !strings.HasSuffix(d.path, ".id")):
 		return false
 	case !live || d.op == "r":
 		return true
@@ -34,7 +34,7 @@ func varies(d difference, live bool) bool {
 
 var (
 	clock    = regexp.MustCompile(`^(value\.ts_[mun]s|header __debezium\.context\.runId)$`)
-	position = regexp.MustCompile(`^(value\.source\.(ts_[mun]s|txId|lsn|sequence)|value\.transaction\.id|(key|value)\.id)$`)
+	position = regexp.MustCompile(`^(value\.source\.(ts_[mun]s|txId|lsn|sequence)|value\.transaction\.id)$`)
 )
 
 // reason is a row of docs/compatibility.md, and the differences that it explains.
@@ -94,6 +94,12 @@ var reasons = []reason{
 	because("Key column that is excluded", `public\.people key\.schema\.id\.(optional: false => true|default: 0 => \(absent\))`),
 	because("Key column of a type without a mapping", `public\.opaque (\S+position: \(absent\)|partition:)`),
 	because("Date before 1970 in the header of a key change", `public\.births header \S+: \{"day":00:00:00.000Z\}`),
+	because("A transform's `replace.null.with.default`", `public\.t value\.note: "none" => null$`),
+	because("More than three digits under `S` in `TimestampConverter`", `public\.t value\.zoned: 1704165145000 => 1704164645500$`),
+	because("Date before 1582 in `TimestampConverter`", `public\.t value\.ancient: "0001-01-03" => "0001-01-01"$`),
+	because("Date before 1970 in `Cast` or in a header", `public\.t value\.born: "00:00:00.000Z" => "1960-05-06"$`),
+	because("Literal of `InsertHeader`", `public\.t header opens: 10 => 10:30$`),
+	because("Expanded array whose objects differ", `order value\.(schema\.)?deep\b`),
 	because("Infinite default", `public\.defaults`+either+`\w+_infinite:`),
 	because("Digits of a float", `\S+`+value+`.*\dE-?\d`).when(sameFloats),
 }

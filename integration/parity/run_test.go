@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -33,6 +34,8 @@ type record struct {
 	Partition  int32
 	Key, Value *string
 	Headers    [][2]string
+	// Time is set if the timestamp is no recent one, and so has come from a column.
+	Time int64 `json:",omitempty"`
 }
 
 const (
@@ -49,21 +52,7 @@ func (s scenario) run(t *testing.T, server *stack.Postgres, live bool) (debezium
 	if !strings.Contains(s.before, "CREATE PUBLICATION") {
 		db.Exec(t, "CREATE PUBLICATION pub FOR ALL TABLES")
 	}
-	properties := func(name string) stack.Properties {
-		return stack.Merge(db.Connector(), stack.Properties{
-			"slot.name": name, "topic.prefix": name, "publication.name": "pub",
-			"key.converter": jsonConverter, "value.converter": jsonConverter,
-			"topic.creation.default.partitions": "1", "topic.creation.default.replication.factor": "1",
-			"notification.sink.topic.name": name + ".notifications",
-		}, s.properties)
-	}
-	streaming := func(slot string) error {
-		if !stack.Value[bool](t, db, `SELECT count(*) > 0 FROM pg_replication_slots JOIN pg_stat_replication ON pid = active_pid
-			WHERE slot_name = $1 AND state <> 'startup'`, slot) {
-			return errors.New("the slot is not being streamed")
-		}
-		return nil
-	}
+	properties := func(name string) stack.Properties { return stack.Merge(common(db, name), s.properties) }
 
 	ours, theirs := db.Name+"w", db.Name+"d"
 	process := stack.StartWalpost(t, "connect", stack.ConnectorFile(t, ours, properties(ours), kafka.Properties()))
@@ -72,7 +61,7 @@ func (s scenario) run(t *testing.T, server *stack.Postgres, live bool) (debezium
 		connector = stack.SharedConnect(t).Create(t, theirs, properties(theirs))
 		process.Eventually(t, func() error {
 			connector.AwaitRunning(t)
-			return streaming(theirs)
+			return streaming(t, db, theirs)
 		})
 	}
 	process.AwaitLog(t, "streaming")
@@ -96,6 +85,25 @@ func (s scenario) run(t *testing.T, server *stack.Postgres, live bool) (debezium
 		debezium = readRecords(t, kafka, theirs, db.Name)
 	}
 	return debezium, readRecords(t, kafka, ours, db.Name)
+}
+
+// common returns the properties that every connector has.
+func common(db *stack.Database, name string) stack.Properties {
+	return stack.Merge(db.Connector(), stack.Properties{
+		"slot.name": name, "topic.prefix": name, "publication.name": "pub",
+		"key.converter": jsonConverter, "value.converter": jsonConverter,
+		"topic.creation.default.partitions": "1", "topic.creation.default.replication.factor": "1",
+		"notification.sink.topic.name": name + ".notifications",
+	})
+}
+
+func streaming(t *testing.T, db *stack.Database, slot string) error {
+	t.Helper()
+	if !stack.Value[bool](t, db, `SELECT count(*) > 0 FROM pg_replication_slots JOIN pg_stat_replication ON pid = active_pid
+		WHERE slot_name = $1 AND state <> 'startup'`, slot) {
+		return errors.New("the slot is not being streamed")
+	}
+	return nil
 }
 
 func finished(t *testing.T, kafka *stack.Kafka, prefix string) error {
@@ -131,7 +139,10 @@ func readRecords(t *testing.T, kafka *stack.Kafka, prefix, database string) []re
 	for _, r := range read {
 		kept := record{Topic: neutral(r.Topic), Partition: r.Partition, Key: text(r.Key), Value: text(r.Value)}
 		for _, header := range r.Headers {
-			kept.Headers = append(kept.Headers, [2]string{header.Key, neutral(string(header.Value))})
+			kept.Headers = append(kept.Headers, [2]string{header.Key, orNull(text(header.Value))})
+		}
+		if time.Since(r.Timestamp) > 24*time.Hour {
+			kept.Time = r.Timestamp.UnixMilli()
 		}
 		records = append(records, kept)
 	}
