@@ -167,18 +167,18 @@ func TestASinksPositionsCanBeMoved(t *testing.T) {
 	p := newPipeline(t, itemsUpTo(2), audit.Partitions(1), stack.Properties{"write.mode": "append"})
 	p.run()
 	topic := p.Topic("items")
-	offsets := func(args ...string) *stack.Process {
+	forSink := func(args ...string) *stack.Process {
 		return p.command("offsets", append(args, "--sink", p.target.Name)...)
 	}
-	p.Exits(offsets("reset", "--yes"), 1, "is running")
+	p.Exits(forSink("reset", "--yes"), 1, "is running")
 	p.stopSink()
 	for position, says := range map[string]string{
 		topic + ":0=999": "is not in it", topic + ":1=0": "no partition 1", topic: "TOPIC[:PARTITION]=OFFSET", "other=0": "does not read", topic + "x=0": "does not exist",
 	} {
-		p.Exits(offsets("set", position, "--yes"), 2, says)
+		p.Exits(forSink("set", position, "--yes"), 2, says)
 	}
-	p.Exits(offsets("set", topic+":0=1", "--yes"), 0, "to offset 1", "added again")
-	shown := offsets("show")
+	p.Exits(forSink("set", topic+":0=1", "--yes"), 0, "to offset 1", "added again")
+	shown := forSink("show")
 	p.Exits(shown, 0)
 	hasLine(p.Rig, shown, topic+" 0 1")
 	p.startSink()

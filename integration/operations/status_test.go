@@ -3,10 +3,16 @@ package operations
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/integration/audit"
 	"github.com/walpost/walpost/integration/stack"
+	"github.com/walpost/walpost/offsets"
 )
 
 type status struct {
@@ -56,6 +62,9 @@ func TestStatusShowsTheLeaderAndEachLag(t *testing.T) {
 	p.stopSink()
 	p.Exec("INSERT INTO items SELECT generate_series(3, 502)")
 	p.Flush()
+	p.Await("a canary", func() bool {
+		return slices.ContainsFunc(p.Records(envelope.ControlTopic(p.DB.Name)), func(r *kgo.Record) bool { return strings.HasPrefix(string(r.Key), "canary") })
+	})
 	standby.Stop(t)
 	p.Stop()
 	p.Exec("INSERT INTO items SELECT generate_series(1000, 3000)")
@@ -86,6 +95,13 @@ func TestStatusShowsHowFarABackfillHasCome(t *testing.T) {
 	r.Start()
 	r.Exec(`INSERT INTO signals VALUES ('again', 'execute-snapshot', '{"data-collections": ["public.items"]}')`)
 	r.AwaitAny("items")
+	r.Flush()
+	// A connector that is killed leaves such a transaction open, and status must not wait for it.
+	open := r.Kafka.Client(t, kgo.TransactionalID(r.DB.Name), kgo.TransactionTimeout(10*time.Minute))
+	stack.Check(t, "beginning a transaction", open.BeginTransaction())
+	stack.Check(t, "writing", open.ProduceSync(t.Context(), &kgo.Record{Topic: offsets.Topic(r.DB.Name), Key: []byte("other")}).FirstErr())
+	defer func() { stack.Check(t, "aborting", open.EndTransaction(t.Context(), kgo.TryAbort)) }()
+
 	readings := output[status](r, r.Command("status", "--json"), 0).Connector.Snapshots
 	if len(readings) != 1 || readings[0].Table != "public.items" || readings[0].Kind != "backfill" || readings[0].Rows == 0 || readings[0].EstimatedRows != 5000 {
 		t.Fatalf("the readings are %+v", readings)

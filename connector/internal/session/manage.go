@@ -155,6 +155,9 @@ func Seek(ctx context.Context, cfg *config.Source, log *slog.Logger, to offsets.
 		case to.Commit > o.Position.Commit:
 			o.Previous = max(o.Previous, to.Commit) // A transaction that is left half sent must not share its versions with the next.
 		}
+		if to.Commit != o.Position.Commit {
+			o.Withheld = nil
+		}
 		o.Position, o.Inherited = to, inherited
 		o.Slot, o.Database, o.SystemID, o.Timeline = cfg.Slot.Name, cfg.Database.Name, system.ID, system.Timeline
 		return s.supervise(ctx, func(ctx context.Context, _ <-chan *kgo.Record) error { return s.commitNow(ctx) })
