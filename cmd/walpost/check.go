@@ -148,7 +148,7 @@ func (r *checkReport) print(out io.Writer) {
 	if len(r.Tables) > 0 {
 		t := newTable("TABLE", "KEY", "TOPIC")
 		for _, each := range r.Tables[:min(len(r.Tables), mostTables)] {
-			t.add(each.Table, cmp.Or(strings.Join(each.Key, ", "), "none"), each.Topic)
+			t.add(each.Table, cmp.Or(strings.Join(each.Key, ", "), "none"), cmp.Or(each.Topic, "as the transforms choose"))
 		}
 		if t.print(out); len(r.Tables) > mostTables {
 			fmt.Fprintf(out, "and %d more, which --json lists\n", len(r.Tables)-mostTables)

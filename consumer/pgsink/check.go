@@ -41,7 +41,7 @@ func Check(ctx context.Context, cfg *config.Sink, log *slog.Logger, coming []*en
 	}
 	c.checkRegistries(ctx)
 	for _, shape := range coming {
-		if reads, _ := cfg.Reads(shape.Topic); reads { // The topics are matched again below, with the error.
+		if reads, _ := cfg.Reads(shape.Topic); reads && shape.Topic != "" { // The topics are matched again below, with the error.
 			c.shapes[shape.Topic] = shape
 		}
 	}

@@ -36,7 +36,7 @@ func (c *checker) checkTarget(ctx context.Context) error {
 	}
 	filledFrom := map[string]string{}
 	for _, topic := range slices.Sorted(maps.Keys(c.shapes)) {
-		if shape := c.shapes[topic]; err == nil && !shape.Signal {
+		if shape := c.shapes[topic]; err == nil && !shape.Signal && len(shape.Columns) > 0 {
 			err = c.checkTable(ctx, shape, hasBooks, filledFrom)
 		}
 	}

@@ -34,6 +34,17 @@ func TestTopicsThatExistAreHeldAgainstTheirTables(t *testing.T) {
 	p.check("--set", "topic.creation.default.retention.ms=soon").has(finding.Error, finding.Topics, "cannot be created", "retention.ms")
 }
 
+func TestTopicsAreThoseThatTheTransformsChoose(t *testing.T) {
+	p := newPipeline(t, orders+`CREATE TABLE "a b" (id int PRIMARY KEY); CREATE TABLE a_b (id int PRIMARY KEY)`, properties{
+		"transforms": "route", "transforms.route.type": "org.apache.kafka.connect.transforms.RegexRouter",
+		"transforms.route.regex": `(.*)\.public\.(.*)`, "transforms.route.replacement": "$1-$2",
+	})
+	p.kafka.CreateTopic(t, p.db.Name+"-orders", 1, properties{"cleanup.policy": "delete"})
+	r := p.check()
+	r.has(finding.Note, finding.Topics, p.db.Name+"-orders", "not compacted")
+	r.has(finding.Error, finding.Topics, "public.a_b", "would share topic", "public.a b")
+}
+
 func TestABrokerThatCannotRunTransactions(t *testing.T) {
 	p := newPipeline(t, orders)
 	p.kafka = stack.StartKafka(t, stack.KafkaConfig{Properties: properties{

@@ -33,7 +33,8 @@ type inspection struct {
 	found finding.List
 }
 
-// Inspect returns the shapes of the tables that it has looked at, and its findings.
+// Inspect returns the shapes of the tables that it has looked at, and its findings. A shape has no columns if
+// transforms change its events or mix them with others, and no topic if they scatter them.
 // With an error, which is a fault of a connection as a rule, they are those made until then.
 func (c Connector) Inspect(ctx context.Context) ([]*envelope.Table, finding.List, error) {
 	i := &inspection{Connector: c}

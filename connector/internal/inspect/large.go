@@ -67,7 +67,7 @@ func (i *inspection) largeValues(ctx context.Context, tables []*emit.Table) erro
 		if len(f.Columns) > 0 {
 			i.unchangedValues(t, f)
 		}
-		if err == nil && len(f.Columns) > 0 && f.Holds && time.Now().Before(deadline) {
+		if err == nil && len(f.Columns) > 0 && f.Holds && t.Described() && time.Now().Before(deadline) {
 			err = i.largestRow(ctx, t, f.Columns)
 		}
 	}

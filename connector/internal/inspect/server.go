@@ -72,21 +72,16 @@ func (i *inspection) server(ctx context.Context) error {
 			SQL:  []string{"ALTER SYSTEM SET max_slot_wal_keep_size = '50GB';", "SELECT pg_reload_conf();"},
 		})
 	}
-	if strings.Contains(s.Synchronous, "*") {
+	if !s.Standby && (strings.Contains(s.Synchronous, "*") || strings.Contains(s.Synchronous, "walpost stream")) {
 		add(finding.Finding{
 			Severity: finding.Warning, Logged: true, Cure: "name the standbys in that setting instead",
-			Problem: "synchronous_standby_names has a *, which matches walpost too, so the application's commits can come to wait for Kafka",
+			Problem: "synchronous_standby_names matches walpost, as * does, so a commit may count as safe when no real standby has it",
 		})
 	}
 	if s.Standby && s.Version < 16 {
 		add(finding.Finding{
 			Severity: finding.Error, Property: "database.hostname", Cure: "set database.hostname to the primary",
 			Problem: "the server is a standby, and before PostgreSQL 16 a standby cannot decode its log",
-		})
-	} else if i.Config.Slot.Failover && i.Slot == nil && (s.Standby || s.Version < 17) {
-		add(finding.Finding{
-			Severity: finding.Warning, Property: "slot.failover", Logged: true, Cure: "remove it; docs/operations.md says how to fail over without",
-			Problem: "slot.failover needs a primary with PostgreSQL 17 or later, so the slot will not survive a failover",
 		})
 	}
 	if i.Slot != nil && i.Slot.WALStatus == "unreserved" {

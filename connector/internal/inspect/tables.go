@@ -27,32 +27,39 @@ func (i *inspection) tables(ctx context.Context, published *publication.Inspecti
 	if err != nil {
 		return nil, err
 	}
-	emitter, err := emit.New(ctx, i.Config, i.found.Logger(finding.Columns), rehearsal.Topics, offsets.New(i.Config.Name), &publish.Batch{}, nil)
+	state := offsets.New(i.Config.Name)
+	for _, t := range published.Tables {
+		state.Table(t.Schema, t.Name) // by which the emitter sees that transforms merge them
+	}
+	emitter, err := emit.New(ctx, i.Config, i.found.Logger(finding.Columns), rehearsal.Topics, state, &publish.Batch{}, nil)
 	if err != nil {
 		return nil, err
 	}
-	// due has the tables that a first start reads at once, and their topics. Trouble with any other may never come.
-	due := map[string]bool{}
+	// due has the tables that a first start reads at once, and their topics. Trouble with any other may never come,
+	// but a name or a key that cannot work is refused while nothing has been published.
+	due, waiting := map[string]bool{}, map[string]bool{}
 	defer func() {
 		for at := first; at < len(i.found); at++ {
 			f := &i.found[at]
-			f.Tolerated = f.Tolerated || !due[f.Table] && !due[f.Topic]
+			fatal := f.Check == finding.Keys || f.Check == finding.Topics && f.Table != ""
+			f.Tolerated = f.Tolerated || i.Resuming || waiting[f.Table] || !fatal && !due[f.Table] && !due[f.Topic]
 		}
 	}()
 
 	var compiled []*emit.Table
 	var shapes []*envelope.Table
 	var oids []uint32
-	described := catalog.New(i.Config)
+	described, owners := catalog.New(i.Config), map[string]publication.Table{}
 	for _, t := range published.Tables {
-		if i.Known != nil && i.Known(t) {
+		waiting[t.String()] = published.Waiting[t.OID]
+		if !i.claim(owners, t) || i.Known != nil && i.Known(t) {
 			continue
 		}
 		read, err := i.snapshotted(t)
 		if err != nil {
 			return shapes, err
 		}
-		due[t.String()], oids = read && !published.Waiting[t.OID], append(oids, t.OID)
+		due[t.String()], oids = read, append(oids, t.OID)
 		table, err := i.table(ctx, described, emitter, t)
 		if err != nil {
 			return shapes, err
@@ -60,8 +67,9 @@ func (i *inspection) tables(ctx context.Context, published *publication.Inspecti
 			continue
 		}
 		topic := table.Topic.Name
-		compiled, shapes = append(compiled, table), append(shapes, table.Shape())
-		due[topic], rehearsal.Keyless[topic] = due[topic] || due[t.String()], len(table.Shape().Key) == 0
+		compiled, shapes = append(compiled, table), append(shapes, shapeOf(table))
+		due[topic] = due[topic] || read && !waiting[t.String()]
+		rehearsal.Keyless[topic] = rehearsal.Keyless[topic] || table.Keyless()
 	}
 	if err := i.rowSecurity(ctx, oids); err != nil {
 		return shapes, err
@@ -73,6 +81,32 @@ func (i *inspection) tables(ctx context.Context, published *publication.Inspecti
 		}
 	}
 	return shapes, i.largeValues(ctx, compiled)
+}
+
+// claim reports whether no other table has the name of this one's topic.
+func (i *inspection) claim(owners map[string]publication.Table, t publication.Table) bool {
+	topic := i.Config.Topics.Table(t.Schema, t.Name)
+	other, taken := owners[topic]
+	if !taken {
+		owners[topic] = t
+		return true
+	}
+	i.found.Add(finding.Finding{
+		Severity: finding.Error, Check: finding.Topics, Property: "table.include.list", Table: t.String(),
+		Problem: fmt.Sprintf("the table would share topic %s with %s", topic, other), Cure: "rename one, or leave one out with table.exclude.list",
+	})
+	return false
+}
+
+func shapeOf(t *emit.Table) *envelope.Table {
+	shape := t.Shape()
+	if !t.Described() {
+		shape.Columns = nil
+	}
+	if t.Scattered() {
+		shape.Topic = ""
+	}
+	return shape
 }
 
 func (i *inspection) isSignalTable(schema, name string) bool {
@@ -100,7 +134,7 @@ func (i *inspection) table(ctx context.Context, described *catalog.Catalog, emit
 		if err := source.CheckKey(); err != nil && streamsDeletes {
 			fail(finding.Keys, err)
 			f := &i.found[len(i.found)-1]
-			f.Property, f.SQL, f.Logged = "message.key.columns", []string{fullIdentity(source)}, true
+			f.Property, f.SQL = "message.key.columns", []string{fullIdentity(source)}
 		}
 		table, err = emitter.Table(ctx, source)
 	}
@@ -112,7 +146,7 @@ func (i *inspection) table(ctx context.Context, described *catalog.Catalog, emit
 		fail(finding.Registry, err)
 	case err != nil:
 		fail(finding.Columns, err)
-	case len(source.Key) == 0 && !i.isSignalTable(t.Schema, t.Name) && !slices.ContainsFunc(i.found, keysOf(t)):
+	case table.Keyless() && len(source.Key) == 0 && !i.isSignalTable(t.Schema, t.Name) && !slices.ContainsFunc(i.found, keysOf(t)):
 		i.found.Add(finding.Finding{
 			Severity: finding.Note, Check: finding.Keys, Property: "message.key.columns", Table: t.String(),
 			Problem: "the table has no key, so its records all go to one partition, its topic cannot be compacted, and a sink can only append them",

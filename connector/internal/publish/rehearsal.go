@@ -32,24 +32,50 @@ type Rehearsal struct {
 	cfg    *config.Source
 	names  []string
 	wishes map[string]config.TopicCreation
+	roles  map[string]role
 	found  finding.List
 }
 
+// role is what a topic is for, if not for a table.
+type role int
+
+const (
+	boundaries role = iota + 1 // of transactions
+	chatter                    // heartbeats and notifications, for which any policy will do
+)
+
 // Rehearse begins a rehearsal with the topics that belong to no table.
 func Rehearse(ctx context.Context, cfg *config.Source, log *slog.Logger) (*Rehearsal, error) {
-	r := &Rehearsal{Keyless: map[string]bool{}, cfg: cfg, wishes: map[string]config.TopicCreation{}}
+	r := &Rehearsal{Keyless: map[string]bool{}, cfg: cfg, wishes: map[string]config.TopicCreation{}, roles: map[string]role{}}
 	r.Topics = &Topics{cfg: cfg, log: log, known: map[string]*Topic{}, rehearsal: r}
-	_, err := r.Topics.Offsets(ctx)
-	if err == nil && cfg.Events.TransactionMetadata {
-		_, err = r.Topics.Transactions(ctx, cfg.Topics.Transaction)
+	if _, err := r.Topics.Offsets(ctx); err != nil {
+		return nil, err
 	}
-	if err == nil && cfg.Heartbeat.Interval > 0 {
-		_, err = r.note(cfg.Topics.Heartbeat, nil)
+	for _, kind := range []struct {
+		name   string
+		wanted bool
+		role   role
+	}{
+		{cfg.Topics.Transaction, cfg.Events.TransactionMetadata, boundaries},
+		{cfg.Topics.Heartbeat, cfg.Heartbeat.Interval > 0, chatter},
+		{cfg.Topics.Notification, cfg.Topics.Notification != "", chatter},
+	} {
+		destinations, err := cfg.Destinations(kind.name)
+		name, only := destinations.Only()
+		switch {
+		case err != nil, !kind.wanted, !only, r.Topics.known[name] != nil:
+		case kind.role == boundaries:
+			r.roles[name] = kind.role
+			_, err = r.Topics.Transactions(ctx, name)
+		case name == kind.name: // One that is routed may go to a table's topic, whose wishes then count.
+			r.roles[name] = kind.role
+			_, err = r.note(name, nil)
+		}
+		if err != nil {
+			return nil, err
+		}
 	}
-	if err == nil && cfg.Topics.Notification != "" {
-		_, err = r.note(cfg.Topics.Notification, nil)
-	}
-	return r, err
+	return r, nil
 }
 
 func (r *Rehearsal) note(name string, adjust func(*config.TopicCreation)) (*Topic, error) {
@@ -204,7 +230,7 @@ func (r *Rehearsal) compareTopic(name string, access kafka.TopicAccess, settings
 	const alter = " with kafka-configs.sh --alter --entity-type topics"
 	wished := topic.Compacted
 	switch topic.take(settings); {
-	case topic.Compacted == wished, name == r.cfg.Topics.Heartbeat, name == r.cfg.Topics.Notification:
+	case topic.Compacted == wished, r.roles[name] == chatter:
 	case r.Keyless[name]:
 		add(finding.Error, "the topic is compacted, and so refuses the records of a table without a key",
 			"give the table a primary key, name a key in message.key.columns, or set cleanup.policy=delete"+alter)
@@ -220,7 +246,7 @@ func (r *Rehearsal) compareTopic(name string, access kafka.TopicAccess, settings
 
 	switch {
 	case access.Partitions <= 0, wish.Partitions <= 0, access.Partitions == int(wish.Partitions), r.isOwn(name):
-	case name == r.cfg.Topics.Transaction:
+	case r.roles[name] == boundaries:
 		add(finding.Note, "the transaction topic has several partitions and so no order, which a sink with consistency=transaction needs",
 			"for such a sink, create the topic again with one partition")
 	default:

@@ -24,7 +24,7 @@ import (
 // preflight runs the checks before a process publishes anything. It refuses a first start that would fail half way,
 // and only logs the rest: once there are topics to keep flowing, one table's trouble must not stop the others.
 func (s *session) preflight(ctx context.Context, slot *wal.Slot, resuming bool) error {
-	if s.releasing || s.memory.Led() {
+	if s.releasing || resuming && s.memory.Led() {
 		return nil
 	}
 	subject := inspect.Connector{Config: s.cfg, Conn: s.conn, Publisher: s.publisher, Slot: slot, Resuming: resuming}
@@ -69,11 +69,33 @@ func Check(ctx context.Context, cfg *config.Source, log *slog.Logger) ([]*envelo
 	if s.conn != nil && cfg.Snapshot.Mode != config.SnapshotInitialOnly {
 		found.Add(s.checkPosition(ctx, &subject)...)
 	}
+	if s.replication != nil {
+		found.Add(s.checkFailover(ctx)...)
+	}
 	shapes, more, err := subject.Inspect(ctx)
 	if found.Add(more...); err != nil {
 		found.Add(finding.Unfinished(err))
 	}
 	return shapes, found
+}
+
+func (s *session) checkFailover(ctx context.Context) (found finding.List) {
+	defer s.record(&found, finding.Server)()
+	system, err := s.replication.Identify(ctx)
+	if err == nil {
+		err = s.prepareForFailover(ctx, system, nil) // Without a slot it only warns.
+	}
+	if err != nil {
+		found.Add(finding.Unfinished(err))
+	}
+	return found
+}
+
+// record turns the session's warnings into findings, until the function that it returns is called.
+func (s *session) record(found *finding.List, check finding.Check) (stop func()) {
+	log := s.log
+	s.log = found.Logger(check)
+	return func() { s.log = log }
 }
 
 // checkPosition sets the subject's Slot and Resuming.
@@ -86,9 +108,7 @@ func (s *session) checkPosition(ctx context.Context, subject *inspect.Connector)
 	if s.publisher == nil {
 		return nil
 	}
-	log := s.log
-	defer func() { s.log = log }()
-	s.log = found.Logger(finding.Position)
+	defer s.record(&found, finding.Position)()
 
 	heir, err := s.loadPosition(ctx, subject.Slot)
 	if errors.Is(err, kerr.TopicAuthorizationFailed) && s.state == nil {
