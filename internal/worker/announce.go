@@ -24,9 +24,13 @@ func (w *worker) pulse() *kgo.Record {
 
 // announce keeps the topic true to this worker's copies until ctx ends.
 func (w *worker) announce(ctx context.Context) {
-	for tick := time.Tick(announceEvery); ; {
+	for {
+		pause := announceEvery
+		if w.trouble.Load() != nil { // All is news to a view that stands still.
+			pause = pulseEvery
+		}
 		select {
-		case <-tick:
+		case <-time.After(pause):
 		case <-ctx.Done():
 			return
 		}

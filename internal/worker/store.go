@@ -228,8 +228,9 @@ func (s *store) tryChange(ctx context.Context, name string, decide func(*wish) (
 	if err != nil {
 		return nil, err
 	}
-	defer client.Close()
-	defer context.AfterFunc(ctx, client.Close)() // Nothing else makes it give up a record that it has sent.
+	hangUp := sync.OnceFunc(client.Close)
+	defer hangUp()
+	defer context.AfterFunc(ctx, hangUp)() // Nothing else makes it give up a record that it has sent.
 	if _, _, err := client.ProducerID(ctx); err != nil {
 		return nil, fmt.Errorf("taking over the workers' transactional id: %w", err)
 	}
