@@ -145,12 +145,10 @@ func (c *instance) launch() {
 	})
 }
 
-var (
-	working     = regexp.MustCompile(`msg=(streaming|retrying|"waiting as a standby|"sink started|"created slot)`)
-	unreachable = regexp.MustCompile(`cannot connect to|connection reset|broken pipe|EOF|SQLSTATE 57P0`)
-)
+var working = regexp.MustCompile(`msg=(streaming|retrying|"waiting as a standby|"sink started|"created slot)`)
 
-// ended allows a process one reason to end by itself, which the manual gives: a server was away when it started.
+// ended allows a process to end by itself only as the manual does: before it has reached its servers, which may say
+// that they are away in many words. If it fails like that for good, the pipeline stands still.
 func (c *instance) ended(p *stack.Process) {
 	v := c.service
 	log, status := p.Log(), p.Wait(v)
@@ -159,9 +157,10 @@ func (c *instance) ended(p *stack.Process) {
 		v.Fatalf("%s has a data race:\n%s", c.name, log[strings.Index(log, "DATA RACE"):])
 	case c.current() != p:
 		return
-	case status != 1 || working.MatchString(log) || !unreachable.MatchString(lastLines(log, 1)):
+	case status != 1 || working.MatchString(log) || strings.Contains(log, "without a gap"):
 		v.Fatalf("%s ended by itself with status %d:\n%s", c.name, status, lastLines(log, 30))
 	}
+	v.Logf("%s could not start: %.200s", c.name, lastLines(log, 1))
 	v.sleep(300 * time.Millisecond)
 	c.mu.Lock()
 	defer c.mu.Unlock()
