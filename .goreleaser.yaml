@@ -25,6 +25,7 @@ archives:
     files:
       - README.md
       - docs/*.md
+      - deploy/**/*
       - src: bin/completions/walpost.*
         dst: completions
         strip_parent: true
@@ -45,6 +46,9 @@ nfpms:
       - {src: bin/completions/walpost.bash, dst: /usr/share/bash-completion/completions/walpost}
       - {src: bin/completions/walpost.zsh, dst: /usr/share/zsh/vendor-completions/_walpost}
       - {src: bin/completions/walpost.fish, dst: /usr/share/fish/vendor_completions.d/walpost.fish}
+      - {src: deploy/systemd/*.service, dst: /usr/lib/systemd/system/}
+      - {src: deploy/prometheus/alerts.yml, dst: /usr/share/walpost/alerts.yml}
+      - {src: deploy/grafana/walpost.json, dst: /usr/share/walpost/dashboard.json}
       - {dst: /etc/walpost, type: dir}
 
 checksum:

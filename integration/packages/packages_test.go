@@ -75,6 +75,7 @@ func TestRelease(t *testing.T) {
 			home := t.TempDir()
 			run(t, home, nil, "tar", "-xzf", only(t, dist, "walpost_*_"+target+".tar.gz"), "--strip-components=1")
 			only(t, home, "docs/getting-started.md")
+			only(t, home, "deploy/systemd/walpost-sink@.service")
 			only(t, home, "completions/walpost.zsh")
 			binary := filepath.Join(home, "walpost")
 			info, err := buildinfo.ReadFile(binary)
@@ -128,6 +129,11 @@ func installDeb(t *testing.T, deb, commit string) {
 	mentions(t, run(t, root, nil, "bash", "-ec", ". usr/share/bash-completion/completions/walpost; complete -p walpost"), "__start_walpost")
 
 	binary := only(t, root, "usr/bin/walpost")
+	for _, command := range []string{"connect", "sink"} {
+		unit, err := os.ReadFile(only(t, root, "usr/lib/systemd/system/walpost-"+command+"@.service"))
+		stack.Check(t, "reading a unit", err)
+		mentions(t, string(unit), "ExecStart="+strings.TrimPrefix(binary, root)+" "+command)
+	}
 	runPipeline(t, binary, commit)
 	dpkg("--purge", "walpost")
 	if _, err := os.Stat(binary); err == nil {
