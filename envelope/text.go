@@ -28,7 +28,7 @@ func (c Column) TextDecoder() TextDecoder {
 	switch base := c.baseType(); {
 	case s.Type == Array:
 		c.Type, c.Schema = strings.TrimSuffix(c.Type, "[]"), s.Items
-		return arrayText(c.TextDecoder(), base == "box")
+		return arrayText(c.TextDecoder(), delimiterOf(base))
 	case s.Type == Map || base == "hstore" && s.Name == "io.debezium.data.Json":
 		return appendHstore
 	case s.Type == Bytes || c.Bytes != "" && s.Type == String:
@@ -196,11 +196,19 @@ func appendQuoted(dst, json []byte, decode TextDecoder) ([]byte, error) {
 	return append(dst, '"'), err
 }
 
-func arrayText(element TextDecoder, boxes bool) TextDecoder {
-	delimiter := byte(',')
-	if boxes {
-		delimiter = ';'
+// delimiterOf returns what stands between the elements of an array of a type.
+func delimiterOf(base string) byte {
+	switch base[strings.LastIndexByte(base, '.')+1:] {
+	case "box":
+		return ';'
+	case "geometry", "geography":
+		return ':'
+	default:
+		return ','
 	}
+}
+
+func arrayText(element TextDecoder, delimiter byte) TextDecoder {
 	return func(dst, json []byte) ([]byte, error) {
 		dst = append(dst, '{')
 		err := items(json, func(i int, item []byte) (err error) {

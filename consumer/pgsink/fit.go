@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -305,12 +306,19 @@ func (f *fitting) plan() (p *plan, key []string, _ error) {
 	return p, key, nil
 }
 
+// ownDelimiter matches the arrays whose elements are not parted by commas, as those of a text[] must be.
+var ownDelimiter = regexp.MustCompile(`(^|\.)(box|geometry|geography)(\(.*\))?\[\]$`)
+
 // decoder fills in from the target's column what the topic does not say of a source column.
 func (f *fitting) decoder(c envelope.Column, home *relationColumn) envelope.TextDecoder {
+	t, _ := parseType(home.Type)
+	asText := t.base == "text" || t.base == "character varying"
+	if asText && ownDelimiter.MatchString(c.Type) {
+		c.Type = home.Type
+	}
 	if c.Type != "" {
 		return c.TextDecoder()
 	}
-	t, _ := parseType(home.Type)
 	if c.Schema == nil {
 		c.Schema = schemaOf(home.Type, f.cfg.Values)
 	}
@@ -318,7 +326,7 @@ func (f *fitting) decoder(c envelope.Column, home *relationColumn) envelope.Text
 		c.Bytes = string(f.cfg.Values.Binary)
 	}
 	// Bytes go into text as a bytea would: only walpost can say that they are the text of an unknown type.
-	if t.base != "text" && t.base != "character varying" {
+	if !asText {
 		c.Type = home.Type
 	}
 	return c.TextDecoder()

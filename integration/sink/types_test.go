@@ -62,7 +62,6 @@ var further = []sample{
 	{"bit(1)", []string{"1", "0"}},
 	{"bit(10)", []string{"0000000101", "0000000000", "1111111111"}},
 	{"bit varying(9)", []string{"101"}},
-	{"numeric(3,-2)", []string{"12300"}},
 	{"hstore", []string{`a=>1, "q\""=>NULL`, ""}},
 	{"citext", []string{"MiXed"}},
 	{"ltree", []string{"a.b"}},
@@ -161,6 +160,9 @@ func TestEveryTypeComesBackInEveryMode(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			samples := slices.Concat(everyday, further, c.samples)
+			if stack.SharedPostgres(t).Version(t) >= 15 {
+				samples = append(samples, sample{"numeric(3,-2)", []string{"12300"}})
+			}
 			create, insert := samplesSQL(samples)
 			p := newPipeline(t, userTypes+create+insert(0))
 			if name != "defaults" { // There the target has none of them, and gets text.
@@ -168,6 +170,40 @@ func TestEveryTypeComesBackInEveryMode(t *testing.T) {
 			}
 			p.connect(append(c.properties, "include.unknown.datatypes=true")...)
 			p.roundTrip(samples, insert, p.sink())
+		})
+	}
+}
+
+func TestExtensionTypesComeBack(t *testing.T) {
+	t.Parallel()
+	for extension, samples := range map[stack.Extension][]sample{
+		stack.PgVector: {
+			{"vector(3)", []string{"[1,0.1,-3e10]"}},
+			{"halfvec(2)", []string{"[1,0.1]"}},
+			{"sparsevec", []string{"{1:1.5,3:0.1,20:-2}/30", "{}/5"}},
+			{"vector[]", []string{`{"[1,2]",NULL}`}},
+		},
+		stack.PostGIS: {
+			{"geometry", []string{"POINT(1 2)", "SRID=4326;LINESTRING(0 0,1 1)", "SRID=3857;POINT Z (1 2 3)", "GEOMETRYCOLLECTION EMPTY"}},
+			{"geometry(Point,4326)", []string{"SRID=4326;POINT(0.1 2)"}},
+			{"geography", []string{"POINT(1 2)"}},
+			{"geometry[]", []string{`{"POINT(1 2)":"SRID=4326;POINT(3 4)":NULL}`}},
+		},
+	} {
+		t.Run(string(extension), func(t *testing.T) {
+			t.Parallel()
+			server := stack.StartPostgres(t, stack.PostgresConfig{Extension: extension})
+			p := &pipeline{t: t, source: server.NewDatabase(t), target: server.NewDatabase(t), kafka: stack.SharedKafka(t)}
+			create, insert := samplesSQL(samples)
+			p.target.Exec(t, "CREATE EXTENSION "+string(extension))
+			p.source.Exec(t, "CREATE EXTENSION "+string(extension)+";"+create+insert(0))
+			p.connect("include.unknown.datatypes=true", "table.include.list=public.samples")
+			p.roundTrip(samples, insert, p.sink())
+
+			// A target without the extension gets text, and arrays of it.
+			p.target = server.NewDatabase(t)
+			last := fmt.Sprintf("SELECT cardinality(c%d) FROM samples WHERE id = 0", len(samples)-1)
+			p.awaitEqual(p.sink(), last)
 		})
 	}
 }
