@@ -253,7 +253,8 @@ func (rows *rowImages) check(e *Event) error {
 		return ErrNoEvent
 	}
 	if e.Op == 0 || !rows.hasSource {
-		return errors.New("it is not a Debezium envelope, which has op and source; a topic flattened by ExtractNewRecordState cannot be read")
+		return errors.New("it is not a Debezium envelope, which has op and source. A topic that ExtractNewRecordState or another transform " +
+			"has flattened has no version to guard on: read one that keeps its envelopes")
 	}
 	switch e.Op {
 	case OpCreate, OpRead, OpUpdate:

@@ -30,9 +30,7 @@ func readSink(s *settings, source *Source) *Sink {
 	sink.KeyRegistry, sink.ValueRegistry = s.converter("key").Registry, s.converter("value").Registry
 	if source != nil {
 		sink.KeyRegistry, sink.ValueRegistry = cmp.Or(sink.KeyRegistry, source.Key.Registry), cmp.Or(sink.ValueRegistry, source.Value.Registry)
-		if source.Key.Format == String {
-			s.fail("name", "a sink cannot read the keys of StringConverter; give the source another key.converter")
-		}
+		refuseUnreadable(s, source)
 	}
 	if slices.ContainsFunc(jdbcSigns, s.isSet) {
 		readJDBCSink(s, sink)
@@ -121,7 +119,7 @@ func readConsistency(s *settings, sink *Sink, source *Source) {
 	case !source.Events.TransactionMetadata:
 		s.fail("consistency", "needs provide.transaction.metadata=true in the source")
 	default:
-		sink.TransactionTopic = source.Topics.Transaction
+		sink.TransactionTopic = source.routedTo(source.Topics.Transaction)
 	}
 }
 
