@@ -40,6 +40,8 @@ type Emitter struct {
 	// tallies are those of the tables that have events in the batch.
 	tallies []*tally
 	routing routing
+	// unlimited is set while a change is encoded for the dead-letter topic, and so may have any size.
+	unlimited bool
 
 	transaction   transaction
 	heartbeats    fixed[plan.Heartbeat]
@@ -174,7 +176,7 @@ func (e *Emitter) Announce(t *Table, version envelope.Version) error {
 	}
 	key, _ := version.AppendText([]byte("table " + t.Topic.Name + " ")) // It cannot fail.
 	if size := publish.Size(key, value, nil); size > e.control.Limit {
-		return tooLarge("the description of table "+t.name, size, e.control)
+		return e.tooLarge("the description of table "+t.name, size, e.control)
 	}
 	e.batch.Add(e.control.Name, key, value, nil, time.Now())
 	if t.stored.Shape != "" && t.Describe != nil {

@@ -40,8 +40,7 @@ func (f *fixed[T]) add(ctx context.Context, e *Emitter, record T, now time.Time)
 		}
 	}
 	if _, refused := errors.AsType[*transform.Error](err); refused && e.cfg.Events.SkipFailed {
-		e.dropped(ctx, fmt.Errorf("a record for topic %s: %w", topic, err))
-		return nil
+		return e.setAside(ctx, e.batch.Mark(), topic, fmt.Errorf("a record for topic %s: %w", topic, err))
 	} else if err != nil {
 		return fmt.Errorf("cannot encode a record for topic %s: %w", topic, err)
 	}
@@ -50,10 +49,13 @@ func (f *fixed[T]) add(ctx context.Context, e *Emitter, record T, now time.Time)
 			return err
 		}
 	}
-	if size := publish.Size(r.Key, r.Value, r.Headers); size > f.topic.Limit {
-		return tooLarge("a record", size, f.topic)
+	mark, size := e.batch.Mark(), publish.Size(r.Key, r.Value, r.Headers)
+	if size > f.topic.Limit && e.cfg.Events.DeadLetters == "" {
+		return e.tooLarge("a record", size, f.topic)
 	}
-	e.put(f.topic, &r, now)
+	if e.put(f.topic, &r, now); size > f.topic.Limit {
+		return e.setAside(ctx, mark, topic, e.tooLarge("a record", size, f.topic))
+	}
 	return nil
 }
 

@@ -15,12 +15,19 @@ import (
 	"github.com/walpost/walpost/connector/internal/publish"
 	"github.com/walpost/walpost/connector/internal/tuple"
 	"github.com/walpost/walpost/envelope"
-	"github.com/walpost/walpost/internal/monitor"
 )
 
 // Row adds the records of an insert, update or delete, or of a row that a snapshot read. Reselected lists the
 // columns of the new row that were read from the table. It reports whether that row was published, and whole.
 func (e *Emitter) Row(ctx context.Context, t *Table, event *plan.Event, reselected []int) (bool, error) {
+	whole, err := e.encode(ctx, t, event, reselected)
+	if _, unfit := errors.AsType[unfitError](err); unfit && e.cfg.Events.SkipFailed {
+		return false, e.withhold(ctx, t, event, reselected, err)
+	}
+	return whole, err
+}
+
+func (e *Emitter) encode(ctx context.Context, t *Table, event *plan.Event, reselected []int) (bool, error) {
 	const attempts = 3 // Each of the two events of a key change may need a wider schema.
 	whole, err := e.allOrNone(ctx, t, event, reselected)
 	for attempt := 1; attempt < attempts && errors.Is(err, plan.ErrStale); attempt++ {
@@ -28,16 +35,7 @@ func (e *Emitter) Row(ctx context.Context, t *Table, event *plan.Event, reselect
 			whole, err = e.allOrNone(ctx, t, event, reselected)
 		}
 	}
-	if _, unfit := errors.AsType[unfitError](err); unfit && e.cfg.Events.SkipFailed {
-		e.dropped(ctx, err)
-		return false, nil
-	}
 	return whole, err
-}
-
-func (e *Emitter) dropped(ctx context.Context, cause error) {
-	e.log.Warn("dropped a change, as event.processing.failure.handling.mode or errors.tolerance allows", "error", cause)
-	monitor.From(ctx).CountError(monitor.Dropped)
 }
 
 func (e *Emitter) allOrNone(ctx context.Context, t *Table, event *plan.Event, reselected []int) (bool, error) {
@@ -49,7 +47,7 @@ func (e *Emitter) allOrNone(ctx context.Context, t *Table, event *plan.Event, re
 	if err != nil {
 		e.batch.Rewind(mark)
 		e.transaction.uncount(t.name, counted)
-	} else if len(e.batch.Since(mark)) > 0 {
+	} else if len(e.batch.Since(mark)) > 0 && !e.unlimited {
 		e.count(t, event.Op)
 	}
 	return whole, err
@@ -196,8 +194,8 @@ func (e *Emitter) add(ctx context.Context, t *Table, event *plan.Event, row tupl
 
 // fits refuses a record of a row that is too large for its topic.
 func (e *Emitter) fits(t *Table, row tuple.Row, topic *publish.Topic, size int) error {
-	if size > topic.Limit {
-		return unfitError{tooLarge("the record for "+t.describe(row), size, topic)}
+	if size > topic.Limit && !e.unlimited {
+		return unfitError{e.tooLarge("the record for "+t.describe(row), size, topic)}
 	}
 	return nil
 }
@@ -239,7 +237,11 @@ func (t *Table) unencodable(row tuple.Row, err error) error {
 	return unfitError{fmt.Errorf("cannot encode %s: %w", t.describe(row), err)}
 }
 
-func tooLarge(what string, size int, topic *publish.Topic) error {
-	return fmt.Errorf("%s takes %d bytes, and topic %s allows %d. Raise that topic's max.message.bytes, or leave large columns out "+
-		"with column.exclude.list, and start again: nothing is lost", what, size, topic.Name, topic.Limit)
+func (e *Emitter) tooLarge(what string, size int, topic *publish.Topic) error {
+	err := fmt.Errorf("%s takes %d bytes, and the max.message.bytes of topic %s allows %d", what, size, topic.Name, topic.Limit)
+	if e.cfg.Events.SkipFailed {
+		return err
+	}
+	return fmt.Errorf("%w. Raise that, or leave large columns out with column.exclude.list, and start again: nothing is lost. "+
+		"Or have such changes set aside, with errors.tolerance=all and errors.deadletterqueue.topic.name", err)
 }

@@ -2,6 +2,7 @@ package emit
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/walpost/walpost/connector/internal/plan"
@@ -39,12 +40,8 @@ func (t *transaction) uncount(table string, total int64) {
 	if t.total == total {
 		return
 	}
-	i := t.index[table]
-	t.counts[i].Events -= t.total - total
-	if t.total = total; t.counts[i].Events == 0 {
-		t.counts = t.counts[:i]
-		delete(t.index, table)
-	}
+	t.counts[t.index[table]].Events -= t.total - total
+	t.total = total
 }
 
 // Replay says whether the changes that follow were published by an earlier run.
@@ -68,15 +65,20 @@ func (e *Emitter) Boundary(ctx context.Context, boundary plan.Boundary, now time
 		return nil
 	}
 	if boundary.End {
-		boundary.Counts = e.transaction.counts
+		boundary.Counts = slices.DeleteFunc(e.transaction.counts, func(c plan.Count) bool { return c.Events == 0 })
 	} else {
 		e.transaction.total, e.transaction.counts = 0, e.transaction.counts[:0]
 		clear(e.transaction.index)
+		e.discountWithheld()
 	}
 	if e.transaction.replay {
 		return nil
 	}
-	return e.boundaries.add(ctx, e, boundary, now)
+	err := e.boundaries.add(ctx, e, boundary, now)
+	if err == nil {
+		e.state.Withheld = nil
+	}
+	return err
 }
 
 // Message adds a logical decoding message, unless its prefix is filtered out.
