@@ -12,7 +12,7 @@ var connectProperties = []section{{title: "Every connector", rows: slices.Concat
 	{name: "value.converter", def: jsonConverter, doc: "The format of values: " + converterClasses},
 	{name: "config.providers", doc: "A list of aliases for placeholders. `file`, `env` and `directory` work without it."},
 	{name: "config.providers.<alias>.class", doc: "What an alias stands for: `FileConfigProvider`, `EnvVarConfigProvider` or `DirectoryConfigProvider`."},
-	ignored("config.providers.<alias>.param.<option>", "Whoever runs walpost writes its file, so placeholders may name any path or variable."),
+	ignored("config.providers.<alias>.param.<option>", "Only connectors that are posted to `walpost worker` are limited in the paths and variables that they name."),
 	refused("header.converter", "Headers are written as Kafka Connect's default converter writes them.", "org.apache.kafka.connect.storage.SimpleHeaderConverter"),
 	refused("transforms", "A sink has none, since it reads envelopes as they are. A source's are listed below."),
 }, allIgnored("It counts only for an alias that a source lists in `transforms` or `predicates`.", "transforms.<option> predicates predicates.<option>"),
@@ -33,7 +33,7 @@ var jsonProperties = []section{{title: "JSON converter", intro: "Each goes after
 	ignored("schemas.cache.size", "Schemas are rendered once for each table."),
 }}}
 
-var workerProperties = []section{{title: "Worker", intro: "A worker's file may also hold properties that are not listed here; they are ignored.", rows: slices.Concat(
+var workerProperties = []section{{title: "Worker", intro: "These have no effect, but for those that `walpost worker` reads. A worker's file may also hold properties that are not listed here.", rows: slices.Concat(
 	allIgnored("It concerns Kafka Connect's own cluster.", `group.id config.storage.<option> status.storage.<option> offset.storage.<option>
 		offset.flush.interval.ms offset.flush.timeout.ms connect.protocol rebalance.timeout.ms scheduled.rebalance.max.delay.ms worker.sync.timeout.ms
 		worker.unsync.backoff.ms task.shutdown.graceful.timeout.ms inter.worker.<option> topic.tracking.<option> connector.client.config.override.policy
