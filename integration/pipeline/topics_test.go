@@ -73,8 +73,6 @@ func TestKeylessTableOnACompactedTopicIsRefusedByName(t *testing.T) {
 
 func TestOversizedRowStopsTheStreamUntilItsTopicAllowsIt(t *testing.T) {
 	stack.NeedJava(t)
-	// Random text, so that compression cannot make it fit.
-	const huge = "(SELECT string_agg(md5(i::text), '') FROM generate_series(1, 65536) i)"
 	r := audit.New(t, orders)
 	r.Start()
 	r.Exec("INSERT INTO orders VALUES (1, 'small')")
@@ -93,7 +91,7 @@ func TestOversizedRowStopsTheStreamUntilItsTopicAllowsIt(t *testing.T) {
 func TestOversizedRowIsSkippedOnlyWhenAsked(t *testing.T) {
 	r := audit.New(t, orders, properties{"errors.tolerance": "all"})
 	r.Start()
-	r.Exec("INSERT INTO orders VALUES (1, 'a'), (2, (SELECT string_agg(md5(i::text), '') FROM generate_series(1, 65536) i)), (3, 'b')")
+	r.Exec("INSERT INTO orders VALUES (1, 'a'), (2, " + huge + "), (3, 'b')")
 	r.Expect("orders", `c {"id":1,"status":"a"}`, `c {"id":3,"status":"b"}`)
 	r.AwaitLine("level=WARN", "public.orders", "max.message.bytes")
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/walpost/walpost/integration/audit"
 	"github.com/walpost/walpost/integration/stack"
 )
@@ -150,4 +152,24 @@ func TestLongSnapshotLogsItsProgress(t *testing.T) {
 	if strings.ContainsAny(r.Walpost.Log(), "\r\x1b") {
 		t.Error("a progress bar was drawn into a pipe")
 	}
+}
+
+func TestFinishedRangeIsRecordedThoughTheNextRowIsSlowToCome(t *testing.T) {
+	r := audit.New(t, orders+audit.Accounts(8000)+spread("accounts"),
+		properties{"table.include.list": "public.orders,public.accounts,public.fence", "snapshot.max.threads": "1"})
+	valve := r.Valve()
+	nextTable, nextRange := valve.HoldAt("row 1."), valve.HoldAt(`WHERE (("id") > (`)
+	r.Launch()
+	r.AwaitLine("table copied", "public.orders")
+	nextTable.Release()
+	nextRange.Await()
+	r.Await("the first range", func() bool {
+		return slices.ContainsFunc(r.Records("__walpost-offsets."+r.DB.Name), func(record *kgo.Record) bool {
+			return strings.Contains(string(record.Value), `"left":[{"after"`)
+		})
+	})
+	r.Kill()
+	nextRange.Release()
+	r.Start()
+	r.Equal("the rows that were sent", len(r.Mirrors("accounts")), 8000)
 }

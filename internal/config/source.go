@@ -103,6 +103,14 @@ func (s *Snapshot) Includes(schema, table string) (bool, error) {
 	return Filter{Include: s.Tables}.Allows(schema + "." + table)
 }
 
+// ReadsUnasked reports whether a table's existing rows are published without a signal that asks for them.
+func (s *Source) ReadsUnasked(schema, table string) (bool, error) {
+	if s.Snapshot.Mode == SnapshotNoData || (schema == s.Signals.Schema && table == s.Signals.Table) {
+		return false, nil
+	}
+	return s.Snapshot.Includes(schema, table)
+}
+
 // SnapshotMode is snapshot.mode, with its older spellings resolved.
 type SnapshotMode string
 

@@ -39,11 +39,11 @@ func (c *Catalog) Streamed(ctx context.Context, conn *pgx.Conn, relation *pglogr
 		OID: relation.RelationID, Schema: relation.Namespace, Name: relation.RelationName,
 		FullIdentity: relation.ReplicaIdentity == identityFull,
 	}
-	def, err := c.define(ctx, conn, table.OID)
+	def, err := c.define(ctx, conn, table.OID, false)
 	if err != nil && !errors.Is(err, ErrNoTable) {
 		return nil, fmt.Errorf("describing table %s: %w", table, err)
 	}
-	table.Partitioned, table.RowFilter = def.partitioned, def.rowFilter
+	table.Partitioned = def.partitioned
 	attributes := def.match(relation.Columns)
 	for i, sent := range relation.Columns {
 		column := Column{Name: sent.Name, TypeOID: sent.DataType, TypeMod: sent.TypeModifier, Identity: sent.Flags&1 != 0}
@@ -61,7 +61,7 @@ func (c *Catalog) Streamed(ctx context.Context, conn *pgx.Conn, relation *pglogr
 
 // Current describes a table as conn sees it, for reading its rows. It returns [ErrNoTable] if the table is gone.
 func (c *Catalog) Current(ctx context.Context, conn *pgx.Conn, oid uint32) (*Table, error) {
-	def, err := c.define(ctx, conn, oid)
+	def, err := c.define(ctx, conn, oid, true)
 	if err != nil {
 		return nil, fmt.Errorf("describing the table with OID %d: %w", oid, err)
 	}
@@ -83,8 +83,8 @@ func (c *Catalog) Current(ctx context.Context, conn *pgx.Conn, oid uint32) (*Tab
 }
 
 // define reads a table's definition. With [ErrNoTable] it returns the last one read, or else an empty one.
-func (c *Catalog) define(ctx context.Context, conn *pgx.Conn, oid uint32) (*definition, error) {
-	def, err := readDefinition(ctx, conn, oid, c.cfg)
+func (c *Catalog) define(ctx context.Context, conn *pgx.Conn, oid uint32, withFilter bool) (*definition, error) {
+	def, err := readDefinition(ctx, conn, oid, c.cfg, withFilter)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err == nil {

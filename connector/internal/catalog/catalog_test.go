@@ -118,6 +118,7 @@ func TestSnapshotAndStreamDescribeATableAlike(t *testing.T) {
 			if got := outline(current); got != test.columns || current.RowFilter != test.where {
 				t.Errorf("got %s where %q, want %s where %q", got, current.RowFilter, test.columns, test.where)
 			}
+			current.RowFilter = ""
 			if diff := cmp.Diff(current, f.streamed(f.relation("INSERT INTO t DEFAULT VALUES"))); diff != "" {
 				t.Errorf("snapshot (-) and stream (+) differ:\n%s", diff)
 			}

@@ -69,17 +69,18 @@ const (
 	// count if the table's whole schema is published too. pubgencols exists since PostgreSQL 18.
 	publicationQuery = `
 		SELECT r.prattrs::int2[],
-			coalesce(CASE WHEN NOT EXISTS (
+			coalesce(CASE WHEN $3 AND NOT EXISTS (
 				SELECT FROM pg_publication_namespace JOIN pg_class c ON c.relnamespace = pnnspid
 				WHERE pnpubid = p.oid AND c.oid = $1
 			) THEN pg_get_expr(r.prqual, r.prrelid) END, ''),
 			coalesce(to_jsonb(p) ->> 'pubgencols', '')
 		FROM pg_publication p LEFT JOIN pg_publication_rel r ON (r.prpubid, r.prrelid) = (p.oid, $1)
 		WHERE p.pubname = $2`
-	publicationQueryBefore15 = `SELECT NULL::int2[], '', '' FROM pg_publication WHERE $1::oid > 0 AND pubname = $2`
+	publicationQueryBefore15 = `SELECT NULL::int2[], '', '' FROM pg_publication WHERE $1::oid > 0 AND pubname = $2 AND $3::bool IS NOT NULL`
 )
 
-func readDefinition(ctx context.Context, conn *pgx.Conn, oid uint32, cfg *config.Source) (*definition, error) {
+// readDefinition takes no lock on the table, unless it is to read the row filter too.
+func readDefinition(ctx context.Context, conn *pgx.Conn, oid uint32, cfg *config.Source, withFilter bool) (*definition, error) {
 	d := &definition{}
 	var batch pgx.Batch
 	found := false
@@ -102,7 +103,7 @@ func readDefinition(ctx context.Context, conn *pgx.Conn, oid uint32, cfg *config
 	if postgres.Version(conn.PgConn()) < 15 {
 		query = publicationQueryBefore15
 	}
-	batch.Queue(query, oid, cfg.Publication.Name).QueryRow(func(row pgx.Row) error {
+	batch.Queue(query, oid, cfg.Publication.Name, withFilter).QueryRow(func(row pgx.Row) error {
 		err := row.Scan(&d.columnList, &d.rowFilter, &d.generated)
 		if !errors.Is(err, pgx.ErrNoRows) {
 			return err

@@ -21,7 +21,8 @@ type Table struct {
 	FullIdentity bool
 	// Partitioned is set for a root whose partitions are published under its name.
 	Partitioned bool
-	// RowFilter is the publication's WHERE condition for the table, if it has one.
+	// RowFilter is the publication's WHERE condition for the table, if it has one. The stream is filtered already,
+	// so its description has none.
 	RowFilter string
 }
 

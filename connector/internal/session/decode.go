@@ -19,8 +19,8 @@ import (
 // decoder is what the loop remembers of the stream from one message to the next.
 type decoder struct {
 	relations map[uint32]*relation
-	// logEnd is where the log ended when the stream began.
-	logEnd offsets.LSN
+	// began is where the stream began, and logEnd where the log ended then.
+	began, logEnd offsets.LSN
 
 	// transaction is the latest, and open is set until its commit.
 	transaction wal.Transaction

@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -41,6 +42,9 @@ type Memory struct {
 	started atomic.Bool
 	// strikes counts the sessions in a row that ended because the server was silent.
 	strikes int
+	// attached holds each [attachmentID] that has been seen to, and renewAt is where the stream must begin anew for the last.
+	attached sync.Map
+	renewAt  offsets.LSN
 }
 
 // Led reports whether any session has been the leader.
@@ -70,7 +74,8 @@ type session struct {
 	shipped   offsets.Position
 	shippedAt time.Time
 
-	watcher *watcher
+	watcher     *watcher
+	attachments attachments
 	// captured is the tables that the watcher last found, in the order in which snapshots read them.
 	captured  []*offsets.Table
 	backfills *backfill.Runner
@@ -187,7 +192,7 @@ func (s *session) supervise(ctx context.Context, work func(context.Context, <-ch
 	if s.stream != nil && !s.releasing {
 		next, patience := s.state.Signals.Next, s.replication.Patience(s.memory.strikes)
 		spawn(s.backfills.Read)
-		spawn(func(ctx context.Context) error { return s.watcher.run(ctx, s.db, patience, s.askSynchronous) })
+		spawn(func(ctx context.Context) error { return s.watcher.run(ctx, s.db, patience, s.lookAround) })
 		spawn(func(ctx context.Context) error { return runActionQuery(ctx, s.cfg.Heartbeat, s.db, s.log) })
 		spawn(func(ctx context.Context) error { return readSignalTopic(ctx, s.cfg, s.log, next, signals) })
 	}

@@ -19,6 +19,9 @@ func (s *session) noteSnapshotsDue() {
 // snapshotIfDue exports a snapshot if a table needs one, and copies once the stream has reached its point.
 // The stream must stand between two transactions.
 func (s *session) snapshotIfDue(ctx context.Context) error {
+	if err := s.renewStream(); err != nil {
+		return err
+	}
 	for s.snapshotDue || s.snapshot != nil || s.exporter != nil {
 		if s.snapshot == nil {
 			if err := s.exportSnapshot(ctx); err != nil || s.snapshot == nil {

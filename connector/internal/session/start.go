@@ -64,11 +64,14 @@ func (s *session) start(ctx context.Context) error {
 	s.batch.OnCommit(func() { s.memory.started.Store(true) })
 	s.state.Slot, s.state.Database, s.state.SystemID, s.state.Timeline = s.cfg.Slot.Name, s.cfg.Database.Name, system.ID, system.Timeline
 
-	s.logEnd = system.End
+	s.began, s.logEnd = s.state.Position.Commit, system.End
 	if s.stream, err = s.replication.Start(ctx, s.cfg, system, s.state.Position.Commit, s.memory.strikes); err != nil {
 		return err
 	}
 	if err := s.checkHeldSlot(ctx); err != nil {
+		return err
+	}
+	if err := s.attachments.begin(ctx, s.conn, s.cfg.Slot.Name); err != nil {
 		return err
 	}
 	return s.askSynchronous(ctx, s.conn)
@@ -150,7 +153,7 @@ func (s *session) snapshotAll(ctx context.Context, tables []publication.Table, f
 	s.dropInitialSnapshots()
 	for _, t := range tables {
 		stored := s.know(t)
-		wanted, err := s.wantsRows(stored)
+		wanted, err := s.cfg.ReadsUnasked(stored.Schema, stored.Name)
 		if err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,13 +9,13 @@ import (
 	"slices"
 
 	"github.com/jackc/pglogrepl"
+	"github.com/jackc/pgx/v5"
 
 	"github.com/walpost/walpost/connector/internal/catalog"
 	"github.com/walpost/walpost/connector/internal/fault"
 	"github.com/walpost/walpost/connector/internal/publication"
 	"github.com/walpost/walpost/connector/internal/query"
 	"github.com/walpost/walpost/envelope"
-	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/offsets"
 )
 
@@ -55,9 +56,20 @@ func (s *session) review(ctx context.Context, tables []publication.Table, resumi
 // follow takes in what the watcher has found.
 func (s *session) follow(ctx context.Context) error {
 	if tables := s.watcher.found.Swap(nil); tables != nil {
-		return s.reconcile(ctx, *tables)
+		if err := s.reconcile(ctx, *tables); err != nil {
+			return err
+		}
 	}
-	return nil
+	return s.followAttachments(ctx)
+}
+
+// lookAround is what the watcher's goroutine looks for besides tables.
+func (s *session) lookAround(ctx context.Context, conn *pgx.Conn) error {
+	found, err := s.attachments.look(ctx, conn)
+	if found {
+		s.watcher.wake()
+	}
+	return cmp.Or(err, s.askSynchronous(ctx, conn))
 }
 
 // noticeRenamed has a captured table read again if it is written under another name. It may have its own back before
@@ -135,7 +147,7 @@ func (s *session) forget(ctx context.Context, table *offsets.Table) error {
 // since the topic may hold the rows of an earlier table of that name, or of this one before it missed changes.
 func (s *session) welcome(ctx context.Context, t publication.Table) error {
 	table := s.state.Table(t.Schema, t.Name)
-	wanted, err := s.wantsRows(table)
+	wanted, err := s.cfg.ReadsUnasked(table.Schema, table.Name)
 	if err != nil {
 		return err
 	}
@@ -172,14 +184,6 @@ func (s *session) know(t publication.Table) *offsets.Table {
 	table.OID, table.Listing = t.OID, t.Listing
 	s.state.Touch(table)
 	return table
-}
-
-// wantsRows reports whether a table's existing rows are published without anyone asking.
-func (s *session) wantsRows(table *offsets.Table) (bool, error) {
-	if s.cfg.Snapshot.Mode == config.SnapshotNoData || s.isSignalTable(table) {
-		return false, nil
-	}
-	return s.cfg.Snapshot.Includes(table.Schema, table.Name)
 }
 
 func (s *session) isSignalTable(table *offsets.Table) bool {

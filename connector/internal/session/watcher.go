@@ -59,11 +59,15 @@ func (w *watcher) look(ctx context.Context, conn *pgx.Conn) error {
 	}
 	w.last = tables
 	w.found.Store(&tables)
+	w.wake()
+	return nil
+}
+
+func (w *watcher) wake() {
 	select {
 	case w.changed <- struct{}{}:
 	default:
 	}
-	return nil
 }
 
 // latest looks now, and returns the list whether or not it has changed.

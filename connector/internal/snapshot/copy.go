@@ -34,7 +34,7 @@ type block struct {
 	rows int64
 }
 
-// held is the latest row. Its marker depends on whether another follows, so it waits for that, and so does
+// held is the latest row. Its marker depends on whether another follows, so it waits until that is known, and so does
 // the progress that would count it as published.
 type held struct {
 	job  *job
@@ -44,6 +44,9 @@ type held struct {
 
 // copyTable has the readers copy a table's parts, and publishes their rows as they come.
 func (s *Snapshot) copyTable(ctx context.Context, j *job) error {
+	if err := s.releaseBefore(ctx, j); err != nil {
+		return err
+	}
 	selection, err := s.begin(ctx, j)
 	if err != nil {
 		return err
@@ -80,6 +83,18 @@ func (s *Snapshot) copyTable(ctx context.Context, j *job) error {
 	return group.Wait()
 }
 
+// releaseBefore finishes the tables before j at once, if it is plain that j has rows.
+func (s *Snapshot) releaseBefore(ctx context.Context, j *job) error {
+	if s.held.job == nil || j.query != "" || j.source.RowFilter != "" || j.progress.Left != nil {
+		return nil
+	}
+	var rows bool
+	if err := s.readers[0].QueryRow(ctx, "SELECT EXISTS (SELECT FROM "+j.sql.From+")").Scan(&rows); err != nil || !rows {
+		return err
+	}
+	return s.release(ctx, plan.LastInTable)
+}
+
 func (s *Snapshot) begin(ctx context.Context, j *job) (string, error) {
 	selection, err := s.selection(ctx, j)
 	if err != nil {
@@ -111,10 +126,14 @@ func (s *Snapshot) publishAll(ctx, copying context.Context, j *job, blocks <-cha
 	for open := len(j.parts); open > 0; {
 		select {
 		case b := <-blocks:
+			j.parts[b.part].promised = false
 			rows, err := s.publish(ctx, j, b.lines)
 			if err == nil && b.last {
 				open--
 				err = s.afterHeld(ctx, func(ctx context.Context) error { return s.partDone(ctx, j, b.part, b.rows) })
+			}
+			if err == nil && b.last && s.held.job == j && slices.ContainsFunc(j.parts, func(p part) bool { return p.promised }) {
+				err = s.release(ctx, plan.Snapshot)
 			}
 			if err != nil {
 				return err

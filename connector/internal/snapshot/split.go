@@ -26,7 +26,9 @@ type part struct {
 	condition string
 	// keys is the same as a range, if the job has a key.
 	keys offsets.Range
-	done bool
+	// promised is set while a row is known to be on its way: the one that was sampled as its upper bound.
+	promised bool
+	done     bool
 }
 
 // split divides what is left of a table.
@@ -62,9 +64,9 @@ func (j *job) split(ctx context.Context, conn *pgx.Conn) error {
 		if err != nil {
 			return err
 		}
-		for _, bound := range append(bounds, within.Through) {
+		for i, bound := range append(bounds, within.Through) {
 			keys := offsets.Range{After: within.After, Through: bound}
-			j.parts = append(j.parts, part{condition: j.key.Within(keys), keys: keys})
+			j.parts = append(j.parts, part{condition: j.key.Within(keys), keys: keys, promised: i < len(bounds) && j.source.RowFilter == "" && !slices.Equal(bound, within.After)})
 			within.After = bound
 		}
 	}
