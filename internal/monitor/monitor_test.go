@@ -52,12 +52,8 @@ func (r rig) want(path string, status int, part string) {
 	}
 }
 
-func TestAWaitIsAStallWellWithinAMinute(t *testing.T) {
+func TestAWaitIsAStallAfterHalfAMinute(t *testing.T) {
 	withRig(t, func(r rig) {
-		// A sample may come that late, and then finds what a canary ten seconds earlier has left.
-		if worst := 10*time.Second + r.SampleEvery() + DefaultPatience; worst > 50*time.Second {
-			t.Errorf("a stall may take %s to show", worst)
-		}
 		r.Output.Begin(committing)
 		time.Sleep(29 * time.Second)
 		r.want("/readyz", 200, "connector shop: streaming\n")

@@ -88,7 +88,7 @@ func (t *Task) logStalls(ctx context.Context, log *slog.Logger) {
 		switch status := t.Status(); {
 		case status.State == Stalled && status.Stage != stalledAt:
 			stalledAt = status.Stage
-			log.Warn("stalled", "stage", status.Stage, "for", status.For.Round(time.Second), "cause", status.Detail)
+			log.Warn("stalled", "stage", status.Stage, "for", status.For.Round(time.Second).String(), "cause", status.Detail)
 		case status.State != Stalled && stalledAt != "":
 			stalledAt = ""
 			log.Info("no longer stalled")
@@ -161,8 +161,8 @@ func (t *Task) Status() Status {
 		}
 	case stalled:
 		s.State, s.Stage, s.For, s.Detail = Stalled, held.Stage, now.Sub(held.since), held.What
-		// What began the wait may have been logged just before it.
-		if t.warning.at.After(held.since.Add(-time.Second)) {
+		// What began the wait may have been logged just before it. The wait for a table says all that its warning does.
+		if t.warning.at.After(held.since.Add(-time.Second)) && held.Stage != StageTable {
 			s.Detail += "; last warning: " + t.warning.text
 		}
 	}
