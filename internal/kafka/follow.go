@@ -11,13 +11,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/internal/retry"
 )
 
 // Whole has [Follow] begin at a topic's first record.
 const Whole = math.MaxInt64
 
 // Follower reads the committed records of a topic with one partition, for somebody who looks on from outside.
-// Unlike [ReadToEnd] it never waits for an open transaction, which a producer that was killed leaves for a minute.
+// Unlike [ReadToEnd] it waits only briefly for an open transaction, which a producer that was killed leaves for a minute.
 type Follower struct {
 	*kgo.Client
 	topic string
@@ -46,13 +47,21 @@ func (f *Follower) begin(ctx context.Context, n int64) error {
 	if err != nil {
 		return err
 	}
-	ends, err := listOffsets(ctx, f.topic, kadm.NewClient(f.Client).ListCommittedOffsets)
+	ends, err := EndOffsets(ctx, f.Client, f.topic)
 	if err != nil {
 		return err
 	}
 	f.next = max(starts[0], ends[0]-n)
 	f.AddConsumePartitions(map[string]map[int32]kgo.Offset{f.topic: {0: kgo.NewOffset().At(f.next)}})
-	return f.readTo(ctx, ends[0])
+	// A commit is acknowledged before its marker is written, so one that has just been made may still look open.
+	const markers = 3 * time.Second
+	deadline := time.Now().Add(markers)
+	for backoff := (retry.Backoff{Max: 200 * time.Millisecond}); ; backoff.Wait(ctx) {
+		late := time.Now().After(deadline)
+		if err := f.Update(ctx); err != nil || f.next >= ends[0] || late {
+			return err
+		}
+	}
 }
 
 // Update reads what has been committed since the last time.
@@ -61,11 +70,7 @@ func (f *Follower) Update(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return f.readTo(ctx, ends[0])
-}
-
-func (f *Follower) readTo(ctx context.Context, end int64) error {
-	for f.next < end {
+	for f.next < ends[0] {
 		const limit = time.Minute
 		wait, cancel := context.WithTimeout(ctx, limit)
 		fetches := f.PollFetches(wait)
