@@ -13,6 +13,7 @@ import (
 	"github.com/walpost/walpost/connector/internal/wal"
 	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/internal/monitor"
+	"github.com/walpost/walpost/internal/panics"
 	"github.com/walpost/walpost/internal/registry"
 	"github.com/walpost/walpost/internal/retry"
 	"github.com/walpost/walpost/offsets"
@@ -28,7 +29,7 @@ func Run(ctx context.Context, cfg *config.Source, log *slog.Logger) error {
 	if task.Served() && cfg.Snapshot.Mode != config.SnapshotInitialOnly {
 		watching, stop := context.WithCancel(ctx)
 		var watcher sync.WaitGroup
-		watcher.Go(func() { watchSlot(watching, cfg, log, task) })
+		watcher.Go(panics.Log(log, func() { watchSlot(watching, cfg, log, task) }))
 		defer watcher.Wait()
 		defer stop()
 	}

@@ -87,7 +87,7 @@ func (s *sampler) sample(ctx context.Context) (settled bool) {
 	}
 	var err error
 	if s.client == nil {
-		s.client, err = kafka.Connect(ctx, s.cfg.Kafka, s.log)
+		s.client, err = kafka.Connect(ctx, s.cfg.Kafka, s.log, kafka.Uncompressed())
 	}
 	if err == nil && now.inSession && !now.assigned {
 		err = s.explainIdleness(ctx, now)

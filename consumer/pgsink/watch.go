@@ -14,6 +14,7 @@ import (
 	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/internal/kafka"
 	"github.com/walpost/walpost/internal/monitor"
+	"github.com/walpost/walpost/internal/panics"
 	"github.com/walpost/walpost/internal/registry"
 )
 
@@ -51,7 +52,7 @@ func startWatch(ctx context.Context, cfg *config.Sink, log *slog.Logger) (_ *wat
 	w := &watch{task: monitor.From(ctx), cfg: cfg, log: log, wake: make(chan struct{}, 1), fresh: newFreshness()}
 	ctx, cancel := context.WithCancel(ctx)
 	var sampling sync.WaitGroup
-	sampling.Go(func() { (&sampler{watch: w}).run(ctx) })
+	sampling.Go(panics.Log(log, func() { (&sampler{watch: w}).run(ctx) }))
 	return w, func() {
 		cancel()
 		sampling.Wait()
