@@ -23,10 +23,10 @@ func ConnectionFinding(db config.Database, err error) finding.Finding {
 		f.Property = "database.dbname"
 	case server.Code == notAdmitted:
 		f.Property = "database.user"
-	case server.Code == "42501" && server.Routine == "CheckMyDatabase":
+	case server.Code == InsufficientPrivilege && server.Routine == "CheckMyDatabase":
 		f.Check, f.Property, f.Cure = finding.Grants, "database.user", "have an administrator run"
 		f.SQL = []string{"GRANT CONNECT ON DATABASE " + pgx.Identifier{db.Name}.Sanitize() + " TO " + role + ";"}
-	case server.Code == "42501":
+	case server.Code == InsufficientPrivilege:
 		f.Check, f.Property, f.Problem = finding.Grants, "database.user", "role "+role+" may not open a replication connection"
 		f.Cure, f.SQL = "have an administrator run (on Amazon RDS: GRANT rds_replication TO "+role+")", []string{"ALTER ROLE " + role + " REPLICATION;"}
 	case server.Code == "53300" && strings.Contains(server.Message, "max_wal_senders"):

@@ -42,12 +42,12 @@ func (s *session) start(ctx context.Context) error {
 	if resuming {
 		s.watcher.keeper.Resume()
 	}
+	if err := s.preflight(ctx, slot, resuming); err != nil {
+		return err
+	}
 	// The publication comes first: a slot cannot decode what was written before its publication existed.
 	tables, err := s.watcher.first(ctx, s.conn)
 	if err != nil {
-		return err
-	}
-	if err := s.review(ctx, tables, resuming); err != nil {
 		return err
 	}
 	if err := s.prepareForFailover(ctx, system, slot); err != nil {
@@ -196,11 +196,11 @@ func (s *session) snapshotOnly(ctx context.Context) error {
 		s.log.Info("the snapshot was taken before, and snapshot.mode=initial_only asks for no more; `walpost offsets FILE reset` has it taken again")
 		return nil
 	}
-	tables, err := s.watcher.first(ctx, s.conn)
-	if err != nil {
+	if err := s.preflight(ctx, nil, false); err != nil {
 		return err
 	}
-	if err := s.review(ctx, tables, false); err != nil {
+	tables, err := s.watcher.first(ctx, s.conn)
+	if err != nil {
 		return err
 	}
 	if err := s.snapshotAll(ctx, tables, s.state.Status != "" || inheritance != nil); err != nil {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"slices"
 
@@ -12,46 +11,12 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/walpost/walpost/connector/internal/catalog"
-	"github.com/walpost/walpost/connector/internal/fault"
 	"github.com/walpost/walpost/connector/internal/publication"
 	"github.com/walpost/walpost/connector/internal/query"
-	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/offsets"
 )
 
 var errNotCaptured = errors.New("it was dropped or renamed, or is no longer captured")
-
-// review refuses, before anything is published, tables that would stop the stream later. Once there are topics to keep
-// flowing it only warns.
-func (s *session) review(ctx context.Context, tables []publication.Table, resuming bool) error {
-	var findings []error
-	owners := map[string]publication.Table{}
-	for _, t := range tables {
-		topic := s.cfg.Topics.Table(t.Schema, t.Name)
-		if other, ok := owners[topic]; ok {
-			findings = append(findings, fmt.Errorf("tables %s and %s would share topic %s; rename one, or leave one out with table.exclude.list", other, t, topic))
-		}
-		owners[topic] = t
-		if s.replication == nil || s.cfg.Events.Skipped[envelope.OpDelete] || s.state.Table(t.Schema, t.Name).OID == t.OID {
-			continue
-		}
-		source, err := s.catalog.Current(ctx, s.conn, t.OID)
-		switch {
-		case err == nil:
-			findings = append(findings, source.CheckKey())
-		case fault.Transient(err):
-			return err
-		case !errors.Is(err, catalog.ErrNoTable):
-			findings = append(findings, err)
-		}
-	}
-	err := errors.Join(findings...)
-	if err != nil && resuming {
-		s.log.Warn("a captured table will stop the connector when it changes", "error", err)
-		return nil
-	}
-	return err
-}
 
 // follow takes in what the watcher has found.
 func (s *session) follow(ctx context.Context) error {
