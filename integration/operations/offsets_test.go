@@ -77,6 +77,21 @@ func TestSetPassesOverJustWhatLiesBeforeThePosition(t *testing.T) {
 	r.Equal("the rows published", ids(r.Settled("items")), []int{1, 3})
 }
 
+func TestASlotMadeAnewIsNamedAndCanBeAdopted(t *testing.T) {
+	r := audit.New(t, itemsUpTo(1))
+	r.Start()
+	r.Stop()
+	r.DropSlot()
+	r.Exec("INSERT INTO items VALUES (2)")
+	r.Exits(r.Command("status"), 1, "does not exist", "offsets FILE reset")
+	r.Exec("SELECT pg_create_logical_replication_slot($1, 'pgoutput')", r.DB.Name)
+	r.Exec("INSERT INTO items VALUES (3)")
+	r.Exits(r.Command("status"), 1, "made anew", "set slot")
+	r.Exits(r.Command("offsets", "set", "slot", "--yes"), 0, "never published")
+	r.Start()
+	r.Equal("the rows published", ids(r.Settled("items")), []int{1, 3})
+}
+
 // stuck has a connector that has stopped inside a transaction, after row 1 and at a row 2 that its topic refuses.
 func stuck(t *testing.T) *audit.Rig {
 	r := audit.New(t, items, stack.Properties{"topic.creation.default.max.message.bytes": "8000"})

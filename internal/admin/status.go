@@ -173,7 +173,7 @@ func (s *Status) surveyConnector(ctx context.Context, cfg *config.Source, log *s
 		c.State = Snapshotting
 	}
 	if streams && server != nil {
-		s.problem(lostSlot(cfg, state, c.Slot))
+		s.problem(c.lostSlot(cfg, state))
 	}
 	if streams && c.LagSeconds == nil {
 		c.LagSeconds, err = canaryAge(ctx, cfg, log)
@@ -249,8 +249,8 @@ func canaryAge(ctx context.Context, cfg *config.Source, log *slog.Logger) (*floa
 }
 
 // lostSlot says why a connector with a position cannot go on from it, if its slot is the cause.
-func lostSlot(cfg *config.Source, state *offsets.State, slot *Slot) error {
-	cure := "Run `walpost offsets FILE reset` and start the connector, which takes a new snapshot"
+func (c *ConnectorStatus) lostSlot(cfg *config.Source, state *offsets.State) error {
+	slot, cure := c.Slot, "Run `walpost offsets FILE reset` and start the connector, which takes a new snapshot"
 	if cfg.Snapshot.Mode == config.SnapshotWhenNeeded {
 		cure = "Under snapshot.mode=when_needed the connector takes a new snapshot"
 	}
@@ -262,6 +262,9 @@ func lostSlot(cfg *config.Source, state *offsets.State, slot *Slot) error {
 			cfg.Slot.Name, cfg.Database.Name, state.Position.Commit, cure)
 	case slot.Invalid != "":
 		return fmt.Errorf("the server has invalidated slot %s (%s), so the changes since %s cannot be streamed. %s", slot.Name, slot.Invalid, state.Position.Commit, cure)
+	case c.State == Stopped && cfg.Slot.Mismatch == "" && slot.Confirmed > state.Position.Commit:
+		return fmt.Errorf("slot %s is confirmed up to %s, beyond the stored position %s: it was made anew, advanced or read by something else. "+
+			"%s; `walpost offsets FILE set slot` goes on without the changes in between", slot.Name, slot.Confirmed, state.Position.Commit, cure)
 	}
 	return nil
 }
