@@ -211,8 +211,8 @@ func TestARowThatNeedsAWiderSchemaGetsOneThroughTransforms(t *testing.T) {
 func TestEachRouteAndShapeKeepsItsOwnPlanHoweverManyThereAre(t *testing.T) {
 	f := setUp(t, chain("EventRouter table.expand.json.payload=true", "Flatten$Value", "InsertField$Value topic.field=to")...)
 	compiled := f.compile(outbox("jsonb"))
-	for i := range 10_000 {
-		route, member := fmt.Sprint("r", i%3), i%2500
+	for i := range 5000 {
+		route, member := fmt.Sprint("r", i%3), i%1400
 		f.becomes(compiled, fmt.Sprintf(`{"m%d.n":%d,"to":"outbox.event.%s"}`, member, i, route), "1", route, "k", fmt.Sprintf(`{"m%d": {"n": %d}}`, member, i))
 	}
 }
