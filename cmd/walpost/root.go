@@ -39,10 +39,15 @@ FILE is a connector as Kafka Connect takes it (JSON, .properties or a Strimzi
 KafkaConnector), or a pipeline in YAML. Begin with "walpost check FILE".
 
 Exit status: 0 done or stopped by a signal, 1 failed or findings, 2 bad usage or configuration.`,
-		Version:           version(),
-		SilenceErrors:     true,
-		SilenceUsage:      true,
-		PersistentPreRunE: func(*cobra.Command, []string) error { return app.startLog() },
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			if err := cmd.ValidateFlagGroups(); err != nil { // Cobra does that only afterwards.
+				return err
+			}
+			return app.startLog()
+		},
 	}
 	flags := root.PersistentFlags()
 	flags.StringVar(&app.options.WorkerFile, "worker-config", "", "take brokers, security and converters from this Kafka Connect worker's `file`")
@@ -53,7 +58,8 @@ Exit status: 0 done or stopped by a signal, 1 failed or findings, 2 bad usage or
 		root.AddCommand(build(app))
 	}
 	addCompletions(root, app)
-	root.SetVersionTemplate("walpost version {{.Version}} " + runtime.GOOS + "/" + runtime.GOARCH + " " + runtime.Version() + "\n")
+	addHints(root)
+	root.SetVersionTemplate(versionLine())
 	return root
 }
 
@@ -69,6 +75,10 @@ func version() string {
 		return info.Main.Version
 	}
 	return "(devel)"
+}
+
+func versionLine() string {
+	return fmt.Sprintf("walpost version %s %s/%s %s\n", version(), runtime.GOOS, runtime.GOARCH, runtime.Version())
 }
 
 // oneFile is the arguments of a command that takes only FILE.

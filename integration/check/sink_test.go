@@ -46,3 +46,10 @@ func TestASinkAloneIsCheckedAgainstTheControlTopicAndItsPositions(t *testing.T) 
 	p.target.Exec(t, "UPDATE walpost.positions SET topic_id = 'another'")
 	p.check().has(finding.Error, finding.Position, "the topic was made again")
 }
+
+func TestASinkThatPointsAtTheSource(t *testing.T) {
+	p := newPipeline(t, orders, properties{"table.include.list": "public.*"})
+	p.sinks = []properties{{"name": p.db.Name, "connection.url": p.db.URL()}}
+	p.check().has(finding.Error, finding.Target, "public.orders", "the source's own database")
+	p.check("--set", "collection.name.format=copies.${source.table}").passes()
+}

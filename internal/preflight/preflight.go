@@ -30,6 +30,7 @@ func Check(ctx context.Context, pipeline *config.Pipeline, log *slog.Logger) Rep
 		report.Findings.Add(found...)
 	}
 	ofSource := slices.Clone(report.Findings)
+	report.Findings.Add(Loops(ctx, pipeline)...)
 	for _, sink := range pipeline.Sinks {
 		for _, f := range pgsink.Check(ctx, sink, log, report.Tables) {
 			repeated := slices.ContainsFunc(ofSource, func(other finding.Finding) bool { return other.Problem == f.Problem && other.Cure == f.Cure })
