@@ -56,9 +56,10 @@ func worker(t *testing.T) *stack.Connect {
 // startDebezium captures a database beside walpost. Its schemas have the same names, and its topics begin with "dbz.".
 func startDebezium(t *testing.T, db *stack.Database, properties ...stack.Properties) {
 	t.Helper()
-	worker(t).Create(t, db.Name, db.Connector(), onePartition, stack.Merge(properties...), stack.Properties{
+	all := stack.Merge(properties...)
+	worker(t).Create(t, db.Name, db.Connector(), onePartition, all, stack.Properties{
 		"slot.name": db.Name + "_dbz", "publication.name": db.Name + "_dbz", "poll.interval.ms": "20",
-		"transforms": "aside", "transforms.aside.type": "org.apache.kafka.connect.transforms.RegexRouter",
+		"transforms": strings.TrimPrefix(all["transforms"]+",aside", ","), "transforms.aside.type": "org.apache.kafka.connect.transforms.RegexRouter",
 		"transforms.aside.regex": ".+", "transforms.aside.replacement": "dbz.$0",
 	})
 }

@@ -116,7 +116,7 @@ type Table struct {
 	stored *offsets.Table
 	tally  *tally
 	shape  string // a fingerprint of plan.Shape
-	// described is set if shapes and floors are true of its topic: that has all its events, as envelopes, and no others.
+	// described is set if its topic has all its events, as envelopes, and so far no others.
 	described bool
 	// scattered is set if Topic is only a name.
 	scattered   bool
@@ -165,7 +165,7 @@ func (e *Emitter) recompile(ctx context.Context, t *Table) error {
 // Announce publishes a table's shape for the events from version on, unless it is the last one published.
 // The shape of an empty table lets a sink create it.
 func (e *Emitter) Announce(t *Table, version envelope.Version) error {
-	if t.stored.Shape == t.shape || !t.described {
+	if t.stored.Shape == t.shape || !e.describes(t) {
 		return nil
 	}
 	shape := t.plan.Shape
@@ -197,7 +197,7 @@ func (e *Emitter) announceFresh(t *Table, version envelope.Version) error {
 
 // Floor tells consumers that the table's rows below version are gone.
 func (e *Emitter) Floor(t *Table, version envelope.Version, cause envelope.FloorCause) {
-	if t.described {
+	if e.describes(t) {
 		e.batch.AddFloor(envelope.Floor{Topic: t.Topic.Name, Schema: t.Schema, Name: t.Name, Version: version, Cause: cause})
 	}
 }

@@ -45,6 +45,11 @@ func (e *Emitter) findTopic(ctx context.Context, t *Table) error {
 	return err
 }
 
+// describes reports whether shapes and floors are true of a table's topic. Another table may come to share that at any time.
+func (e *Emitter) describes(t *Table) bool {
+	return t.described && len(e.routing.sources[t.Topic.Name]) <= 1
+}
+
 // isShared reports whether the transforms may send the records of more than one table, or other records too, to a topic.
 func (e *Emitter) isShared(topic string) (bool, error) {
 	if !e.cfg.Reroutes() {

@@ -51,7 +51,7 @@ func (e *Emitter) warnOfTruncate(t *Table) {
 	}
 	e.warned[t.name] = true
 	message := "a table was truncated, and its topic gets no event for that: walpost's sink learns of it, but other consumers keep the old rows"
-	if !t.described {
+	if !e.describes(t) {
 		message = "a table was truncated, and no topic gets an event for that: consumers keep the old rows"
 	}
 	e.log.Warn(message, "table", t.name, "compacted", t.Topic.Compacted, "skipped", e.skipped[envelope.OpTruncate])
