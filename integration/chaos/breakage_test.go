@@ -12,7 +12,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/walpost/walpost/integration/audit"
 	"github.com/walpost/walpost/integration/stack"
 )
 
@@ -77,25 +76,24 @@ var breakages = []breakage{
 	},
 }
 
-var child = flag.String("child", "", "for the suite's own use: the brokers on which to run -binary, which has the breakage that -run names")
+var child = flag.Bool("child", false, "for the suite's own use: -binary has the breakage that -run names")
 
 // Each case runs this test again, in a process that must fail.
 func TestCheckerCatchesABrokenBuild(t *testing.T) {
 	for _, b := range breakages {
 		t.Run(b.name, func(t *testing.T) {
 			t.Parallel()
-			if *child != "" {
-				brokers := audit.Map(strings.Split(*child, ","), func(addr string) *stack.Kafka { return &stack.Kafka{Server: stack.Server{Addr: addr}} })
-				s := newSystem(t, layout{binary: *binary, brokers: brokers, sinks: b.sinks, properties: b.properties})
+			if *child {
+				s := newSystem(t, layout{binary: *binary, brokers: brokersFor(t), sinks: b.sinks, properties: b.properties})
 				s.begin()
 				s.inflict(s.lanes(regexp.MustCompile(b.faults)), 1, 2+b.repeats, 0)
 				s.judge()
 				return
 			}
 			path, built := build(t, false, "-overlay="+b.overlay(t))
-			brokers := addresses(cluster.Get(t, startCluster))
+			brokers := addresses(brokersFor(t))
 			built()
-			cmd := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$", "-child="+strings.Join(brokers, ","), "-binary="+path)
+			cmd := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$", "-child", "-brokers="+strings.Join(brokers, ","), "-binary="+path)
 			run := stack.StartProcess(t, "the suite", cmd)
 			<-run.Done()
 			verdict := regexp.MustCompile(".*(" + b.verdict + ").*").FindString(run.Log())

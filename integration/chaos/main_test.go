@@ -22,6 +22,7 @@ var (
 	only     = flag.String("only", "", "a regular expression for the faults to use")
 	detector = flag.Bool("detector", true, "build walpost with the race detector, which needs a C compiler")
 	binary   = flag.String("binary", "", "a walpost, built with -tags=failpoints, to use instead")
+	given    = flag.String("brokers", "", "running brokers to use as they are, in place of a cluster to harm and upgrade")
 	logs     = flag.String("logs", "", "a folder for the logs of walpost and the list of faults")
 )
 
@@ -34,7 +35,7 @@ func TestNothingIsLostOrDoubledUnderFaults(t *testing.T) {
 	if path == "" {
 		path, built = build(t, *detector) // while the brokers start
 	}
-	brokers := cluster.Get(t, startCluster)
+	brokers := brokersFor(t)
 	built()
 	s := newSystem(t, layout{binary: path, brokers: brokers, sinks: []string{replica, whole}})
 	s.begin()

@@ -6,6 +6,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -19,6 +20,13 @@ import (
 
 // cluster is shared by the tests in turn. The one that harms it, and upgrades it, comes last.
 var cluster stack.Shared[[]*stack.Kafka]
+
+func brokersFor(t stack.T) []*stack.Kafka {
+	if *given == "" {
+		return cluster.Get(t, startCluster)
+	}
+	return audit.Map(strings.Split(*given, ","), func(addr string) *stack.Kafka { return &stack.Kafka{Server: stack.Server{Addr: addr}} })
+}
 
 // startCluster starts three small brokers, under transaction.version 1, that are quick to give up on each other.
 func startCluster(t stack.T) []*stack.Kafka {
@@ -55,6 +63,9 @@ func (s *system) postgresFaults() []fault {
 }
 
 func (s *system) brokerFaults() []fault {
+	if *given != "" {
+		return nil
+	}
 	admin := kadm.NewClient(s.rig.Kafka.Client(s.t, seeds(s.brokers)))
 	coordinator := func() (found *stack.Kafka) {
 		s.await("the transaction coordinator", func() bool {
@@ -105,6 +116,9 @@ func (s *system) awaitReplicas(admin *kadm.Client) {
 // upgradeTransactions moves the running cluster from transaction.version 1 to 2. The version of EndTxn shows which
 // protocol the connector speaks.
 func (s *system) upgradeTransactions() {
+	if *given != "" {
+		return
+	}
 	const second = 5
 	c, client := s.connectors, s.rig.Kafka.Client(s.t, seeds(s.brokers))
 	s.together(func() {

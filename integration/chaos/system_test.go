@@ -71,7 +71,7 @@ func newSystem(t *testing.T, l layout) *system {
 	server := stack.PostgresConfig{Settings: stack.Properties{"checkpoint_timeout": "30s", "wal_sender_timeout": "4s", "shared_buffers": "32MB"}}
 	db := stack.StartPostgres(t, server).NewDatabase(t)
 	s.rig = audit.Between(t, db, l.brokers[0], schema, audit.Partitions(3), stack.Properties{
-		"topic.creation.default.replication.factor": "3",
+		"topic.creation.default.replication.factor": strconv.Itoa(len(l.brokers)),
 		"provide.transaction.metadata":              "true",
 		"snapshot.max.threads":                      "2",
 		"signal.data.collection":                    "public.signals",
@@ -112,6 +112,9 @@ func (s *system) addSink(name string) {
 		sink["consistency"], sink["transaction.topic"], sink["delete.mode"] = "transaction", prefix+".transaction", "hard"
 	} else {
 		sink["tables"] = map[string]stack.Properties{"public.balances": {"write.mode": "append"}}
+	}
+	if len(s.brokers) == 1 {
+		sink["consumer.override.session.timeout.ms"] = "6000" // the least that a broker allows by default
 	}
 	s.services[name] = s.newService(name, "sink", db, func(postgres, kafka string) string {
 		sink["connection.url"] = "postgres://postgres@" + postgres + "/" + db.Name + "?sslmode=disable"
