@@ -67,6 +67,9 @@ func (v *service) sinkFaults() []fault {
 		v.await("the positions", func() bool {
 			return v.db.exec(v.ctx, "UPDATE walpost.positions SET next_offset = greatest(0, next_offset - $1) WHERE topic = $2", records, v.rig.Topic(table)) == nil
 		})
+		// A copy that runs would notice only at the partition's next record.
+		v.copies[0].restart()
+		v.copies[1].restart()
 	}
 	return append(faults,
 		fault{"positions set back", func(random *rand.Rand) { setBack("accounts", random.IntN(5000)) }},
