@@ -20,12 +20,12 @@ func TestConnectorsAndTheirStatesSurviveARestart(t *testing.T) {
 	w.run(t, "orders", s.Connector())
 	s.wantOrders(t, 1)
 	w.awaitText(t, "/connectors/orders/topics", s.topic)
-	for _, name := range []string{"eu/orders 100%", "deleted", "paused"} {
-		w.want(t, 201, "POST", "/connectors", stoppedRequest(name, s.Connector(), props{"slot.name": "other"}))
+	for i, name := range []string{"eu/orders 100%", "deleted", "paused"} {
+		w.want(t, 201, "POST", "/connectors", stoppedRequest(name, s.Connector(), props{"slot.name": "other" + strconv.Itoa(i)}))
 	}
 	w.want(t, 202, "PUT", "/connectors/paused/pause", nil)
 	notice := w.want(t, 204, "DELETE", "/connectors/deleted", nil).header.Get("Walpost-Notice")
-	if !strings.Contains(notice, "pg_drop_replication_slot('other')") || !strings.Contains(notice, s.Name) {
+	if !strings.Contains(notice, "pg_drop_replication_slot('other1')") || !strings.Contains(notice, s.Name) {
 		t.Errorf("the notice is %q", notice)
 	}
 	w.AwaitLog(t, "Replication slot other")
@@ -40,6 +40,24 @@ func TestConnectorsAndTheirStatesSurviveARestart(t *testing.T) {
 	s.wantOrders(t, 1, 2)
 	if status := w.Stop(t); status != 0 {
 		t.Errorf("the exit status is %d", status)
+	}
+}
+
+func TestTwoConnectorsCannotShareASlot(t *testing.T) {
+	t.Parallel()
+	const cure = "Connector old already uses slot"
+	s := newShop(t)
+	w := startWorker(t, newGroup(t))
+	w.run(t, "old", s.Connector())
+	w.want(t, 400, "POST", "/connectors", request("new", s.Connector()), cure)
+	w.want(t, 200, "PUT", "/connector-plugins/PostgresConnector/config/validate", stack.Merge(s.Connector(), props{"name": "new"}), cure)
+	w.want(t, 201, "POST", "/connectors", stoppedRequest("new", s.Connector()))
+	w.want(t, 400, "PUT", "/connectors/new/resume", nil, cure)
+
+	w.want(t, 204, "PUT", "/connectors/old/stop", nil)
+	w.want(t, 202, "PUT", "/connectors/new/resume", nil)
+	if notice := w.want(t, 204, "DELETE", "/connectors/old", nil).header.Get("Walpost-Notice"); notice != "" {
+		t.Errorf("the slot is still needed, but the notice is %q", notice)
 	}
 }
 

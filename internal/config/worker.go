@@ -95,10 +95,11 @@ func LoadWorker(path string, set []string) (*Worker, error) {
 // judgeWorkerEntry deals with what the worker itself has not read, and leaves the rest to its connectors.
 func (l *loader) judgeWorkerEntry(e *entry, own *table, w *Worker) {
 	e.layer = workerLayer
-	row := cmp.Or(own.find(e.key), sourceTable().find(e.key), sinkTable().find(e.key))
+	rows := []*property{own.find(e.key), sourceTable().find(e.key), sinkTable().find(e.key)}
+	row := cmp.Or(rows...)
 	value := strings.TrimSpace(e.value)
 	switch {
-	case e.used, row != nil && row.support == isSupported:
+	case e.used, slices.ContainsFunc(rows, func(row *property) bool { return row != nil && row.support == isSupported }):
 	case strings.HasPrefix(e.key, "access.control.") && value != "":
 		l.warn(e.at, e.key, "has no effect: a browser page from another origin cannot use the API")
 	case row != nil && row.support == isRefused && value != "" && indexFold(row.values, value) < 0:

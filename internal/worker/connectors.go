@@ -2,7 +2,6 @@ package worker
 
 import (
 	"crypto/rand"
-	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
@@ -169,7 +168,8 @@ func (w *worker) configure(r *http.Request, name string, initial state, propose 
 			if (now == nil) != (old == nil) || (now != nil && !maps.Equal(now.Config, old.Config)) {
 				return nil, errOvertaken
 			}
-			return reconfigured(now, accepted, initial), nil
+			next := reconfigured(now, accepted, initial)
+			return next, w.rivalry(name, next)
 		})
 		if err == errOvertaken { //nolint:errorlint // It is never wrapped.
 			continue
@@ -219,30 +219,11 @@ func (w *worker) delete(r *http.Request) (reply, error) {
 	}
 	w.logChange(r, "deleted connector", name)
 	answer := reply{status: http.StatusNoContent}
-	if notice := slotNotice(old); notice != "" {
+	if notice := w.slotNotice(name, old); notice != "" {
 		w.log.Warn(notice, "connector", name)
 		answer.header = map[string]string{"Walpost-Notice": notice} // A reply with this status can have no body.
 	}
 	return answer, nil
-}
-
-// slotNotice says what a deleted connector leaves behind. It goes by the properties as written, since a placeholder may stand for a secret.
-func slotNotice(old *wish) string {
-	get := func(name string) string { return strings.TrimSpace(old.Config[name]) }
-	slot := get("slot.name")
-	if slot == "" {
-		slot = "debezium"
-	}
-	if old.isSink() || strings.EqualFold(get("snapshot.mode"), string(config.SnapshotInitialOnly)) {
-		return ""
-	}
-	remains := "remains"
-	if strings.EqualFold(get("slot.drop.on.stop"), "true") {
-		remains = "remains unless the connector was streaming just now"
-	}
-	return fmt.Sprintf("Replication slot %s in database %+q on %+q %s, and holds back WAL until it is read or dropped. "+
-		"If the connector will not come back, run `walpost teardown FILE` with its configuration, or SELECT pg_drop_replication_slot('%[1]s')",
-		strings.Trim(fmt.Sprintf("%+q", slot), `"`), get("database.dbname"), get("database.hostname"), remains)
 }
 
 func (w *worker) logChange(r *http.Request, message, name string, more ...any) {

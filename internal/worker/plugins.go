@@ -110,6 +110,9 @@ func (w *worker) validate(r *http.Request) (reply, error) {
 	// A form validates what it has read, asterisks and all, before it puts that back.
 	posted["name"] = strings.TrimSpace(posted["name"])
 	_, mistakes := w.check(r.Context(), posted, w.store.wish(posted["name"]), true)
+	if err := w.rivalry(posted["name"], &wish{Config: posted}); err != nil {
+		mistakes = append(mistakes, config.Finding{Key: "slot.name", Message: err.Error()})
+	}
 	return okay(newValidation(plugin, config.Mask(posted), mistakes))
 }
 

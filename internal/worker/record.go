@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -56,6 +57,8 @@ type wish struct {
 	Retry    string `json:"retry,omitempty"`
 	Tracking string `json:"tracking"`
 }
+
+func (w *wish) get(property string) string { return strings.TrimSpace(w.Config[property]) }
 
 func (w *wish) plugin() config.Plugin {
 	return config.FindPlugin(config.ConnectorPlugins(), w.Config["connector.class"])

@@ -239,8 +239,8 @@ func (s *store) tryChange(ctx context.Context, name string, decide func(*wish) (
 	}
 	now := s.wish(name)
 	next, err := decide(now)
-	if err != nil || next == now {
-		return next, err
+	if err != nil {
+		return nil, err
 	}
 	var stored *value
 	if next != nil {

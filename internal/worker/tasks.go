@@ -16,6 +16,9 @@ func (w *worker) amend(r *http.Request, missing string, change func(*wish)) erro
 		}
 		next := *now
 		change(&next)
+		if now.State == stopped {
+			return &next, w.rivalry(name, &next)
+		}
 		return &next, nil
 	})
 	return err
