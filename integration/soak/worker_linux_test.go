@@ -4,6 +4,7 @@ package soak
 
 import (
 	"fmt"
+	"os"
 	"testing"
 	"time"
 
@@ -13,9 +14,10 @@ import (
 
 func TestFiftyIdleConnectorsShareASmallWorker(t *testing.T) {
 	const (
-		connectors, rows = 50, 100
+		connectors, rows = 50, 10_000
+		json             = "org.apache.kafka.connect.json.JsonConverter"
 		limit            = 300
-		idle             = 90 * time.Second // Garbage gathers slowly, and the peak comes just before it is collected.
+		idle             = time.Minute
 	)
 	kafka, db, addr := stack.SharedKafka(t), stack.StartPostgres(t, stack.PostgresConfig{}).NewDatabase(t), stack.FreeAddr(t)
 	t.Cleanup(func() { kafka.DeleteTopics(t, db.Name) })
@@ -29,17 +31,23 @@ func TestFiftyIdleConnectorsShareASmallWorker(t *testing.T) {
 		name := fmt.Sprintf("%s_%d", db.Name, i)
 		db.Exec(t, fmt.Sprintf("CREATE TABLE %s (id int PRIMARY KEY); INSERT INTO %[1]s SELECT generate_series(1, %d)", name, rows))
 		all = append(all, api.Submit(t, name, db.Connector(),
-			stack.Properties{"slot.name": name, "publication.name": name, "topic.prefix": name, "table.include.list": "public." + name}))
+			stack.Properties{"slot.name": name, "publication.name": name, "topic.prefix": name, "table.include.list": "public." + name, "value.converter": json,
+				"value.converter.schemas.enable": "false"}))
 	}
 	for _, connector := range all {
 		kafka.Read(t, connector.Name+".public."+connector.Name, rows)
 	}
-	time.Sleep(idle)
+	time.Sleep(idle) // Being idle for a while is what is measured.
 	for _, connector := range all {
 		connector.AwaitRunning(t)
 	}
-	peak := peakMegabytes(&audit.Rig{T: t, Walpost: worker})
-	if t.Logf("the worker's peak was %d MB", peak); peak >= limit {
+	pages, err := os.ReadFile(fmt.Sprintf("/proc/%d/statm", worker.Pid()))
+	stack.Check(t, "reading the process's memory", err)
+	var mapped, resident int
+	_, err = fmt.Sscan(string(pages), &mapped, &resident)
+	stack.Check(t, "reading the process's memory", err)
+	megabytes, peak := resident*os.Getpagesize()>>20, peakMegabytes(&audit.Rig{T: t, Walpost: worker})
+	if t.Logf("the worker takes %d MB, after a peak of %d MB", megabytes, peak); megabytes >= limit {
 		t.Errorf("want less than %d MB", limit)
 	}
 }

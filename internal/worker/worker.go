@@ -10,8 +10,10 @@ import (
 	"crypto/rand"
 	"fmt"
 	"log/slog"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
@@ -67,6 +69,7 @@ func Run(ctx context.Context, cfg *config.Worker, tasks *monitor.Monitor, versio
 	defer stop()
 	announcing, stopAnnouncing := context.WithCancel(following)
 	var running sync.WaitGroup
+	running.Go(func() { returnMemory(ctx) })
 	running.Go(func() { w.announce(announcing) })
 	running.Go(func() {
 		defer stopAnnouncing()
@@ -77,6 +80,20 @@ func Run(ctx context.Context, cfg *config.Worker, tasks *monitor.Monitor, versio
 	running.Wait()
 	w.leave(following)
 	return err
+}
+
+// returnMemory gives the system back what a busy spell has left. Quiet connectors make so little garbage
+// that the collector would not come round to their pooled buffers for many minutes.
+func returnMemory(ctx context.Context) {
+	const every = 20 * time.Second
+	for tick := time.Tick(every); ; {
+		select {
+		case <-tick:
+			debug.FreeOSMemory()
+		case <-ctx.Done():
+			return
+		}
+	}
 }
 
 // join returns once the worker has read all that was in the topic.
