@@ -183,7 +183,7 @@ func (s *session) write(ctx context.Context, changes []change, inOrder bool) (er
 		}
 		changes = changes[n:]
 	}
-	if postgres.Code(err) == insufficientPrivilege {
+	if postgres.Code(err) == postgres.InsufficientPrivilege {
 		return fmt.Errorf("%w; the sink's role needs SELECT, INSERT, UPDATE and DELETE on its tables, and BYPASSRLS where they have row security", err)
 	}
 	return err

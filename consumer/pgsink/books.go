@@ -121,7 +121,7 @@ func (b books) open(ctx context.Context, conn *pgx.Conn) error {
 		return tx.QueryRow(ctx, "SELECT max(version) FROM "+b.schema+".format").Scan(&format)
 	})
 	switch {
-	case postgres.Code(err) == insufficientPrivilege:
+	case postgres.Code(err) == postgres.InsufficientPrivilege:
 		return fmt.Errorf("the sink keeps its positions in schema %s of the target: %w; run CREATE SCHEMA %[1]s AUTHORIZATION %[3]s, "+
 			"or set bookkeeping.schema to one that this role owns", b.schema, err, quote(conn.Config().User))
 	case err != nil:
@@ -131,5 +131,3 @@ func (b books) open(ctx context.Context, conn *pgx.Conn) error {
 	}
 	return nil
 }
-
-const insufficientPrivilege = "42501"

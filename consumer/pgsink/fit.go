@@ -51,7 +51,7 @@ func (s *session) fit(ctx context.Context, t *table, w wish) (p *plan, err error
 	}
 	_, isMisfit := errors.AsType[*misfit](err)
 	if err != nil && !isMisfit {
-		if postgres.Code(err) == insufficientPrivilege {
+		if postgres.Code(err) == postgres.InsufficientPrivilege {
 			err = fmt.Errorf("%w; grant that to role %s, or set schema.evolution=none to be told what SQL to run", err, quote(s.cfg.Database.User))
 		}
 		return nil, fmt.Errorf("table %s: %w", t.target, err)

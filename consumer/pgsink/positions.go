@@ -116,7 +116,6 @@ func (p *positions) claim(ctx context.Context, assigned []envelope.Position) err
 }
 
 func (p *positions) claimOne(ctx context.Context, conn *pgx.Conn, id partition, start int64, topicID string) (storedPosition, error) {
-	const lockNotAvailable = "55P03"
 	row := storedPosition{partition: id}
 	for {
 		err := conn.QueryRow(ctx, `
@@ -124,7 +123,7 @@ func (p *positions) claimOne(ctx context.Context, conn *pgx.Conn, id partition, 
 			ON CONFLICT (sink, topic, partition) DO UPDATE SET epoch = p.epoch + 1
 			RETURNING next_offset, topic_id, epoch, now() - complete_at`,
 			p.cfg.Name, id.topic, id.number, start, topicID).Scan(&row.next, &row.topicID, &row.epoch, &row.age)
-		if postgres.Code(err) != lockNotAvailable {
+		if postgres.Code(err) != postgres.LockNotAvailable {
 			return row, err
 		}
 		// The partition is ours, so a copy that still has its row locked is frozen or cut off.

@@ -42,8 +42,8 @@ func Run(ctx context.Context, cfg *config.Sink, log *slog.Logger) error {
 }
 
 func transient(err error) bool {
-	const readOnly = "25006" // The server has become a standby, and the address may yet follow the primary.
-	return errors.Is(err, errFenced) || postgres.Transient(err) || postgres.Code(err) == readOnly || kafka.Transient(err)
+	readOnly := postgres.Code(err) == postgres.ReadOnlySQLTransaction // It has become a standby, and the address may yet follow the primary.
+	return errors.Is(err, errFenced) || postgres.Transient(err) || readOnly || kafka.Transient(err)
 }
 
 // session is the sink for as long as its connection to the target lasts.
@@ -70,7 +70,11 @@ func runSession(ctx context.Context, cfg *config.Sink, log *slog.Logger, w *watc
 		return err
 	}
 	defer postgres.Close(db.conn)
-	client, err := kafka.Connect(ctx, cfg.Kafka, log)
+	var opts []kgo.Opt
+	if cfg.DeadLetters == "" {
+		opts = append(opts, kafka.Uncompressed())
+	}
+	client, err := kafka.Connect(ctx, cfg.Kafka, log, opts...)
 	if err != nil {
 		return err
 	}
