@@ -55,7 +55,7 @@ func (i *inspection) tables(ctx context.Context, published *publication.Inspecti
 		if !i.claim(owners, t) || i.Known != nil && i.Known(t) {
 			continue
 		}
-		read, err := i.snapshotted(t)
+		read, err := i.Config.ReadsUnasked(t.Schema, t.Name)
 		if err != nil {
 			return shapes, err
 		}
@@ -111,13 +111,6 @@ func shapeOf(t *emit.Table) *envelope.Table {
 
 func (i *inspection) isSignalTable(schema, name string) bool {
 	return schema == i.Config.Signals.Schema && name == i.Config.Signals.Table
-}
-
-func (i *inspection) snapshotted(t publication.Table) (bool, error) {
-	if i.Resuming || i.Config.Snapshot.Mode == config.SnapshotNoData || i.isSignalTable(t.Schema, t.Name) {
-		return false, nil
-	}
-	return i.Config.Snapshot.Includes(t.Schema, t.Name)
 }
 
 // table returns nil for a table that is gone, or that has no plan.

@@ -66,7 +66,7 @@ func (k *Keeper) create(ctx context.Context, conn *pgx.Conn, db *database) error
 			cause, absent.Tolerated, absent.Logged = denied, db.mayCreate, true
 		}
 	case len(obstacles) == 0:
-		if err := k.createMarked(ctx, conn, db, statement); postgres.Code(err) == insufficientPrivilege {
+		if err := k.createMarked(ctx, conn, db, statement); postgres.Code(err) == postgres.InsufficientPrivilege {
 			cause = denied
 		} else if err != nil {
 			return fmt.Errorf("create publication %s: %w", db.name, err)
@@ -90,7 +90,7 @@ func (k *Keeper) create(ctx context.Context, conn *pgx.Conn, db *database) error
 func (k *Keeper) createMarked(ctx context.Context, conn *pgx.Conn, db *database, statement string) error {
 	for {
 		err := execute(ctx, conn, statement+"COMMENT ON PUBLICATION "+db.name+" IS '"+mark+"'")
-		if postgres.Code(err) != lockNotAvailable { // There is nothing to do without it.
+		if postgres.Code(err) != postgres.LockNotAvailable { // There is nothing to do without it.
 			return err
 		}
 		k.warn(finding.Finding{Check: finding.Publication, Problem: "waiting to create the publication: a table is locked by a schema change or a vacuum"})
@@ -199,12 +199,6 @@ func tableList(tables []*relation) string {
 }
 
 func quote(name string) string { return pgx.Identifier{name}.Sanitize() }
-
-// The SQLSTATEs that we tell apart.
-const (
-	insufficientPrivilege = "42501"
-	lockNotAvailable      = "55P03"
-)
 
 // execute runs DDL in one transaction. The application's statements queue behind one that waits for a lock, so it
 // gives up soon. Nor does it wait for a synchronous standby, which may be this very connector.

@@ -95,7 +95,7 @@ func (k *Keeper) setIdentities(ctx context.Context, conn *pgx.Conn, db *database
 				k.log.Info("set the replica identity", "table", r.String(), "identity", clause)
 			} else if refused(err) {
 				// Each attempt locks the application out of the table, so only a busy table is worth another.
-				k.rejected[statement] = postgres.Code(err) != lockNotAvailable
+				k.rejected[statement] = postgres.Code(err) != postgres.LockNotAvailable
 				failed.Problem = "cannot apply replica.identity.autoset.values: " + err.Error()
 				k.warn(failed)
 			} else {

@@ -193,7 +193,7 @@ func (k *Keeper) tables(db *database) ([]Table, error) {
 			continue
 		}
 		r.Listing = db.listing(r)
-		read, err := k.snapshotted(r)
+		read, err := k.cfg.ReadsUnasked(r.Schema, r.Name)
 		if err != nil {
 			return nil, err
 		}
@@ -221,14 +221,6 @@ func (k *Keeper) tables(db *database) ([]Table, error) {
 	}
 	slices.SortStableFunc(tables, func(a, b Table) int { return cmp.Compare(ranks[a], ranks[b]) })
 	return tables, nil
-}
-
-// snapshotted reports whether r's rows are read without anyone asking for that.
-func (k *Keeper) snapshotted(r *relation) (bool, error) {
-	if k.cfg.Snapshot.Mode == config.SnapshotNoData || k.isSignalTable(r) {
-		return false, nil
-	}
-	return k.cfg.Snapshot.Includes(r.Schema, r.Name)
 }
 
 // warn logs a finding the first time that it is made.

@@ -96,7 +96,7 @@ func (k *Keeper) closedTables(db *database) (finding.List, error) {
 		if !r.captured || len(db.grants(r)) == 0 {
 			continue
 		}
-		read, err := k.snapshotted(r)
+		read, err := k.cfg.ReadsUnasked(r.Schema, r.Name)
 		if err != nil {
 			return nil, err
 		}
@@ -151,9 +151,9 @@ func (k *Keeper) reviewSignalTable(ctx context.Context, conn *pgx.Conn, db *data
 	switch {
 	case signals.ReadOnly:
 	case db.standby:
-		warn("the signal table is not writable on a standby, so backfills will fail", "set read.only=true")
+		warn("the signal table is not writable on a standby, so backfills go without watermarks", "set read.only=true")
 	case !r.usable || !inserts || signals.DeleteWatermarks && !deletes:
-		warn("the signal table is not writable, so backfills will fail", "set read.only=true, or have its owner run", grants...)
+		warn("the signal table is not writable, so backfills go without watermarks", "set read.only=true, or have its owner run", grants...)
 	}
 	return nil
 }
