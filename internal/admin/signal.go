@@ -27,7 +27,7 @@ func send(ctx context.Context, cfg *config.Source, log *slog.Logger, sig signal.
 		table := pgx.Identifier{signals.Schema, signals.Table}.Sanitize()
 		err := insert(ctx, cfg.Database, table, sig)
 		code := postgres.Code(err)
-		switch denied := code == "42501" || code == "25006"; { // no privilege, or a read-only server
+		switch denied := code == postgres.InsufficientPrivilege || code == postgres.ReadOnlySQLTransaction; {
 		case err == nil:
 			log.Info("sent the signal", "signal", sig.ID, "table", signals.Schema+"."+signals.Table)
 			return nil

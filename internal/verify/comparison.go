@@ -76,7 +76,7 @@ func (c *comparison) conclude(err error) {
 	switch reason, skipped := errors.AsType[skip](err); {
 	case skipped:
 		r.Outcome, r.Reason = Skipped, string(reason)
-	case postgres.Code(err) == "42501":
+	case postgres.Code(err) == postgres.InsufficientPrivilege:
 		r.Outcome, r.Reason = Failed, err.Error()+"; verify needs SELECT on both tables, and BYPASSRLS where they have row security"
 	case err != nil:
 		r.Outcome, r.Reason = Failed, err.Error()

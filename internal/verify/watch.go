@@ -85,7 +85,7 @@ func (w *sinkWatch) take(record *kgo.Record) error {
 func (w *sinkWatch) book(name string) string { return quote(w.cfg.Bookkeeping) + "." + name }
 
 // noBooks reports whether a query failed because no sink has run on the target.
-func noBooks(err error) bool { return postgres.Code(err) == "42P01" }
+func noBooks(err error) bool { return postgres.Code(err) == postgres.UndefinedTable }
 
 // bookedTable is a target as the sink remembers it.
 type bookedTable struct {
