@@ -13,6 +13,7 @@ import (
 	"github.com/walpost/walpost/consumer/pgsink"
 	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/internal/monitor"
+	"github.com/walpost/walpost/internal/preflight"
 )
 
 func init() { register(newRunCommand) }
@@ -42,6 +43,9 @@ func (a *app) running(need config.Need, cmd *cobra.Command) *cobra.Command {
 		case config.OnlySinks:
 			pipeline.Source = nil
 		default:
+		}
+		if err := preflight.Loops(cmd.Context(), pipeline).Err(); err != nil {
+			return err
 		}
 		tasks, stop, err := flags.start(a.log)
 		if err != nil {
