@@ -118,7 +118,15 @@ type dashboard struct {
 	Panels     []struct{ Targets []struct{ Expr string } }
 }
 
-var metricName = regexp.MustCompile(`\b(walpost|process)_[a-z_]+`)
+// wantKnown checks that each metric in text is among names.
+func wantKnown(t *testing.T, names []string, text string) {
+	t.Helper()
+	for _, name := range regexp.MustCompile(`\b(walpost|process)_[a-z_]+`).FindAllString(text, -1) {
+		if !slices.Contains(names, name) && !slices.Contains(names, name+"_count") {
+			t.Errorf("there is no metric %s", name)
+		}
+	}
+}
 
 func TestPrometheusScrapesTheComposedPipeline(t *testing.T) {
 	services := composeServices(t)
@@ -135,26 +143,18 @@ func TestPrometheusScrapesTheComposedPipeline(t *testing.T) {
 	}
 	var names []string
 	stack.Check(t, "listing the metrics", p.get(t, "label/__name__/values", &names))
-	wantKnown := func(t *testing.T, text string) {
-		t.Helper()
-		for _, name := range metricName.FindAllString(text, -1) {
-			if !slices.Contains(names, name) && !slices.Contains(names, name+"_count") {
-				t.Errorf("there is no metric %s", name)
-			}
-		}
-	}
 
 	t.Run("every query of the dashboard names metrics that exist, and finds them", func(t *testing.T) {
 		board := decode[dashboard](t, read(t, services["grafana"].file(t, services["grafana"].Environment["GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH"])))
 		for _, variable := range board.Templating.List {
-			wantKnown(t, variable.Query)
+			wantKnown(t, names, variable.Query)
 		}
 		// Some panels show only what is wrong. Without their conditions they too must find something.
 		expand := strings.NewReplacer("$job", ".*", "$name", ".*", "$__rate_interval", "1m", " > 0", "", " == 1", "")
 		queries := 0
 		for _, panel := range board.Panels {
 			for _, target := range panel.Targets {
-				if wantKnown(t, target.Expr); !t.Failed() {
+				if wantKnown(t, names, target.Expr); !t.Failed() {
 					p.await(t, expand.Replace(target.Expr))
 				}
 				queries++
@@ -167,7 +167,7 @@ func TestPrometheusScrapesTheComposedPipeline(t *testing.T) {
 
 	t.Run("every alert selects series that exist, and none is raised", func(t *testing.T) {
 		for _, rule := range alertRules(t) {
-			wantKnown(t, rule.Expr)
+			wantKnown(t, names, rule.Expr)
 			for _, selector := range regexp.MustCompile(`\w+\{[^}]*\}`).FindAllString(rule.Expr, -1) {
 				p.await(t, selector)
 			}
@@ -179,7 +179,7 @@ func TestPrometheusScrapesTheComposedPipeline(t *testing.T) {
 
 	t.Run("the manual names every metric, and no other", func(t *testing.T) {
 		manual := read(t, path(t, "docs/monitoring.md"))
-		wantKnown(t, manual+read(t, path(t, "docs/runbook.md")))
+		wantKnown(t, names, manual+read(t, path(t, "docs/runbook.md")))
 		for _, name := range names {
 			if family := regexp.MustCompile(`_(bucket|sum|count)$`).ReplaceAllString(name, ""); strings.HasPrefix(name, "walpost_") && !strings.Contains(manual, "`"+family+"`") {
 				t.Errorf("it lacks %s", family)
