@@ -22,6 +22,7 @@ type Postgres struct {
 	DataDir string
 
 	bin   string
+	env   []string
 	owner *syscall.Credential // nil unless we are root, which PostgreSQL refuses to be
 }
 
@@ -33,6 +34,7 @@ type PostgresConfig struct {
 	HBA        []string          // lines of pg_hba.conf, put before those that trust everybody on loopback
 	Files      map[string]string // contents by name, put in the data folder: certificates, standby.signal
 	InitdbArgs []string          // further arguments of initdb
+	Locale     string            // such as ja_JP: compiled for this server, whose settings may then name it, with .UTF-8
 	CopyOf     *Postgres         // start from a base backup of this private server, as its standby
 }
 
@@ -70,6 +72,10 @@ func StartPostgres(t T, config PostgresConfig) *Postgres {
 		}, config.InitdbArgs...)...)
 	}
 
+	if config.Locale != "" {
+		p.compileLocale(t, config.Locale)
+	}
+
 	hba := slices.Concat(config.HBA, []string{"host all all 127.0.0.1/32 trust", "host replication all 127.0.0.1/32 trust"})
 	for name, content := range Merge(config.Files, Properties{
 		"postgresql.conf": postgresConf(Merge(postgresSettings, Properties{"port": p.Port()}, config.Settings)),
@@ -81,6 +87,20 @@ func StartPostgres(t T, config PostgresConfig) *Postgres {
 	p.ready = p.accepting
 	p.launch(t)
 	return p
+}
+
+func (p *Postgres) compileLocale(t T, name string) {
+	t.Helper()
+	if _, err := os.Stat("/usr/share/i18n/locales/" + name); err != nil {
+		if _, err := exec.LookPath("apt-get"); err != nil || os.Geteuid() != 0 {
+			return // The system may have it already, as macOS does.
+		}
+		aptInstall(t, "locales")
+	}
+	dir := filepath.Join(p.DataDir, "locales")
+	Check(t, "making a folder", os.Mkdir(dir, 0o755))
+	RunCommand(t, "localedef", exec.Command("localedef", "-i", name, "-f", "UTF-8", filepath.Join(dir, name+".UTF-8")))
+	p.env = []string{"LOCPATH=" + dir}
 }
 
 // accepting asks the server's own status file, which works whatever pg_hba.conf demands.
@@ -139,7 +159,7 @@ func (p *Postgres) Tool(t T, name string, args ...string) string {
 func (p *Postgres) program(name string, args ...string) *exec.Cmd {
 	cmd := exec.Command(filepath.Join(p.bin, name), args...)
 	cmd.Dir = "/"
-	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "LC_ALL=C"} // the user's PG* variables are meant for another server
+	cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "LC_ALL=C"}, p.env...) // the user's PG* variables are meant for another server
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: p.owner}
 	return cmd
 }

@@ -18,7 +18,6 @@ var pinned = map[string]string{
 	"TimeZone":                            "UTC",
 	"extra_float_digits":                  "3",
 	"bytea_output":                        "hex",
-	"lc_monetary":                         "C",
 	"standard_conforming_strings":         "on",
 	"quote_all_identifiers":               "off",
 	"array_nulls":                         "on",
@@ -43,6 +42,7 @@ func prepareSession(statements []string, settings map[string]string) pgconn.Afte
 			}
 		}
 		all := maps.Clone(pinned)
+		all["lc_monetary"] = "C"         // not at startup, so that the database's own can still be looked up
 		all["transaction_timeout"] = "0" // since PostgreSQL 17
 		if conn.ParameterStatus("server_encoding") == "SQL_ASCII" {
 			// Such a database converts nothing, and would fail on the first value that is not UTF-8 already.

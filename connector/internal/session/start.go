@@ -50,6 +50,11 @@ func (s *session) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if !s.memory.Led() {
+		if err := s.warnOfMoney(ctx, tables); err != nil {
+			return err
+		}
+	}
 	if err := s.prepareForFailover(ctx, system, slot); err != nil {
 		return err
 	}
