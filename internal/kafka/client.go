@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -74,7 +75,7 @@ func dialer(secure *tls.Config) func(ctx context.Context, network, address strin
 func probe(ctx context.Context, cfg config.Kafka, opts []kgo.Opt) error {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	client, err := kgo.NewClient(opts...)
+	client, err := kgo.NewClient(append(slices.Clip(opts), Uncompressed())...)
 	if err != nil {
 		return fmt.Errorf("setting up a Kafka client: %w", err)
 	}

@@ -77,6 +77,9 @@ func diagnose(cfg config.Kafka, err error) string {
 	if strings.Contains(err.Error(), "tls alert") { // franz-go's guess at an answer that is too long to be Kafka's
 		return fmt.Sprintf("it expects TLS, but security.protocol=%s; use SSL or SASL_SSL", protocol(cfg))
 	}
+	if strings.Contains(err.Error(), "invalid large response size") {
+		return "what answers there is not a Kafka broker; check that bootstrap.servers names a broker's port"
+	}
 	return fmt.Sprintf("%v; check bootstrap.servers, and that security.protocol=%s is as that listener has it", err, protocol(cfg))
 }
 

@@ -136,6 +136,8 @@ func cure(db config.Database, n names, server *pgconn.PgError) string {
 		return fmt.Sprintf("; run: GRANT CONNECT ON DATABASE %s TO %s", pgx.Identifier{db.Name}.Sanitize(), role)
 	case code == InsufficientPrivilege:
 		return fmt.Sprintf("; run: ALTER ROLE %[1]s REPLICATION (on Amazon RDS: GRANT rds_replication TO %[1]s)", role)
+	case code == "42704" && strings.Contains(server.Message, "idle_session_timeout"):
+		return "; walpost needs PostgreSQL 14 or later"
 	case code == "53300":
 		return "; end some sessions, or raise the limit that it names"
 	case code == "08P01":
