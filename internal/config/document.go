@@ -206,7 +206,9 @@ func (d *document) addPipeline(t *tree, members []member) {
 				d.parts = append(d.parts, &part{at: t.place(item), isSink: true, entries: t.section(member{key: "a sink", value: item})})
 			}
 		default:
-			if !strings.HasPrefix(m.key, "x-") { // As in Compose files, these hold anchors.
+			if meant := map[string]string{"sources": "source", "sink": "sinks"}[m.key]; meant != "" {
+				t.fail(m.at, m.key, "is written %s: a pipeline has one source, and a list of sinks", meant)
+			} else if !strings.HasPrefix(m.key, "x-") { // As in Compose files, these hold anchors.
 				t.fail(m.at, m.key, "a pipeline has only name, kafka, source and sinks at the top; is this line indented too little?")
 			}
 		}
