@@ -90,23 +90,29 @@ func (s *session) completeInherited(ctx context.Context, r *relation, event *pla
 		return err
 	}
 	s.emitter.Replay(false)
-	mark, topic := s.batch.Mark(), r.table.Topic.Name
+	mark, control := s.batch.Mark(), envelope.ControlTopic(s.cfg.Topics.Prefix)
 	if _, err := s.emitter.Row(ctx, r.table, event, reselected); err != nil {
 		return err
 	}
-	records := slices.DeleteFunc(slices.Clone(s.batch.Since(mark)), func(record kgo.Record) bool { return record.Topic != topic })
-	sent := 1
+	records := slices.DeleteFunc(slices.Clone(s.batch.Since(mark)), func(record kgo.Record) bool { return record.Topic == control })
+	// Transforms may have dropped some of them, and sent the others to several topics.
+	takeBack := func(records []kgo.Record) {
+		for _, record := range records {
+			s.batch.Remove(mark, record.Topic, 1)
+		}
+	}
+	sent := min(1, len(records))
 	for ; sent < len(records); sent++ {
 		present, err := s.wasSent(ctx, &records[sent])
 		if err != nil {
-			s.batch.Remove(mark, topic, len(records))
+			takeBack(records)
 			return err
 		} else if !present {
 			s.log.Info("completing a change that Debezium left half sent", "table", r.table.String(), "records", len(records)-sent)
 			break
 		}
 	}
-	s.batch.Remove(mark, topic, sent)
+	takeBack(records[:sent])
 	return nil
 }
 
