@@ -125,7 +125,7 @@ func TestSetSlotGoesOnInAnotherClusterWithoutASnapshot(t *testing.T) {
 
 	p.Exits(p.Command("offsets", "set", "slot", "--yes"), 0)
 	p.Start()
-	p.sameRows("SELECT * FROM items ORDER BY id", "SELECT id, name, n FROM items ORDER BY id")
+	p.hasItems("SELECT id, name, n FROM items ORDER BY id")
 	p.Equal("the number of events", len(p.Settled("items")), 3)
 }
 

@@ -68,10 +68,11 @@ func (p *pipeline) repairs(want ...string) {
 	p.finds()
 }
 
-func (p *pipeline) sameRows(source, target string) {
+// hasItems checks that a query on the target comes to give the source's items.
+func (p *pipeline) hasItems(target string) {
 	p.Helper()
 	p.drain()
-	p.Equal("the target's rows", p.target.Rows(p, target), p.DB.Rows(p, source))
+	p.Equal("the target's rows", p.target.Rows(p, target), p.DB.Rows(p, "SELECT * FROM items ORDER BY id"))
 }
 
 func TestVerifyListsAndRepairsEachKindOfDifference(t *testing.T) {
@@ -100,7 +101,7 @@ func TestVerifyListsAndRepairsEachKindOfDifference(t *testing.T) {
 
 			// The versions that the repair left admit later changes, also where the row had one from the future.
 			p.Exec("UPDATE items SET n = 1 WHERE id IN (1, 500, 1000); INSERT INTO items VALUES (5, 'again'), (5000, 'new'); DELETE FROM items WHERE id = 100")
-			p.sameRows("SELECT * FROM items ORDER BY id", `SELECT id, name, n FROM copy."Things" WHERE `+live+" ORDER BY id")
+			p.hasItems(`SELECT id, name, n FROM copy."Things" WHERE `+live+" ORDER BY id")
 		})
 	}
 }
@@ -118,7 +119,7 @@ func TestARepairOutlastsAReplayOfTheTopic(t *testing.T) {
 	p.Exits(p.command("offsets", "reset", "--sink", p.target.Name, "--yes"), 0)
 	p.Equal("the sink's positions", p.target.Rows(t, "SELECT count(*) FROM walpost.positions"), []string{"0"})
 	p.startSink()
-	p.sameRows("SELECT * FROM items ORDER BY id", "SELECT id, name, n FROM items ORDER BY id")
+	p.hasItems("SELECT id, name, n FROM items ORDER BY id")
 }
 
 func TestLagIsWaitedOutAndNeverReported(t *testing.T) {
@@ -161,7 +162,7 @@ func TestVerifyAndRepairUnderWritesAreExact(t *testing.T) {
 			p.target.Exec(t, "UPDATE items SET n = -1, __version_commit = 1::int8 << 62 WHERE id <= 10")
 			p.Equal("the rows repaired", output[verdict](p.Rig, p.startVerify("items", "--repair"), 0).Tables[0].Repaired, 12)
 			stop()
-			p.sameRows("SELECT * FROM items ORDER BY id", "SELECT id, name, n FROM items t WHERE to_json(t)->>'__deleted' IS DISTINCT FROM 'true' ORDER BY id")
+			p.hasItems("SELECT id, name, n FROM items t WHERE to_json(t)->>'__deleted' IS DISTINCT FROM 'true' ORDER BY id")
 		})
 	}
 }

@@ -88,14 +88,14 @@ func compared(i int, a *attribute) string {
 
 // rowsIn is the FROM and WHERE for a range.
 func (s *side) rowsIn(r keyRange) string {
-	sql := " FROM " + s.from + " t WHERE " + s.counts
+	conditions := []string{s.counts}
 	for operator, end := range map[string]values{">": r.after, "<=": r.through} {
 		if end != nil {
 			literals := list(s.key, func(i int, a *attribute) string { return postgres.Literal(string(end[i])) + "::" + a.Base })
-			sql += " AND (" + list(s.key, compared) + ") " + operator + " (" + literals + ")"
+			conditions = append(conditions, "("+list(s.key, compared)+") "+operator+" ("+literals+")")
 		}
 	}
-	return sql
+	return " FROM " + s.from + " t WHERE " + strings.Join(conditions, " AND ")
 }
 
 // rowText goes through each type's output function, so a value has the same text in any type that holds it as it is.
