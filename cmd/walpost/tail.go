@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"strings"
 	"sync"
 
@@ -51,6 +53,9 @@ TABLE is schema.table, or a table of the schema public.`,
 func (a *app) tail(ctx context.Context, pipeline *config.Pipeline, printer *changePrinter) error {
 	var reader *config.Sink
 	if pipeline.Source != nil {
+		if pipeline.Source.Reroutes() && !strings.Contains(printer.table, ".") {
+			return errors.New("the source's transforms choose its topics, so name the table to follow, as schema.table")
+		}
 		reader, printer.connector = readerOf(pipeline.Source, printer.table), pipeline.Source.Topics.Prefix
 	} else {
 		reader = pipeline.Sinks[0]
@@ -82,7 +87,8 @@ func (a *app) tail(ctx context.Context, pipeline *config.Pipeline, printer *chan
 func readerOf(source *config.Source, table string) *config.Sink {
 	reads := func(topic string) (bool, error) {
 		if schema, name, named := strings.Cut(table, "."); named {
-			return topic == source.Topics.Table(schema, name), nil
+			destinations, err := source.Destinations(source.Topics.Table(schema, name))
+			return slices.Contains(destinations.Topics, topic), err
 		}
 		return source.IsTableTopic(topic), nil
 	}
