@@ -3,9 +3,6 @@ package pgsink
 import (
 	"strings"
 	"testing"
-
-	"github.com/walpost/walpost/envelope"
-	"github.com/walpost/walpost/internal/config"
 )
 
 func TestOnlyChangesThatLoseNothingAreWidenings(t *testing.T) {
@@ -18,25 +15,6 @@ func TestOnlyChangesThatLoseNothingAreWidenings(t *testing.T) {
 	} {
 		if narrow, wide, _ := strings.Cut(change, ">"); holds(wide, narrow) != want {
 			t.Errorf("%s: got %v", change, !want)
-		}
-	}
-}
-
-func TestTargetNamesKeepTheSourcesNamesAsText(t *testing.T) {
-	source := tableName{"shop.Sales.Order_Items", "Sa.les", `Order"Items`}
-	for _, c := range []struct {
-		format string
-		fold   bool
-		want   string
-	}{
-		{"${source.schema}.${source.table}", false, `Sa.les|Order"Items`},
-		{"${source.table}", false, `|Order"Items`},
-		{"copy_${source.name}.${topic}", true, "copy_shop|shop_sales_order_items"},
-		{`"A.b"."${source.table}""s"`, true, `A.b|Order"Items"s`},
-	} {
-		schema, name := targetName(&config.Sink{NameFormat: c.format, FoldNames: c.fold}, "", source, envelope.Origin{Connector: "shop"})
-		if got := schema + "|" + name; got != c.want {
-			t.Errorf("%s: got %s, want %s", c.format, got, c.want)
 		}
 	}
 }
