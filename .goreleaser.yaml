@@ -59,3 +59,7 @@ snapshot:
 
 changelog:
   disable: true
+
+# The project has no forge to upload to, and a clone's remote may be any URL.
+release:
+  disable: true
