@@ -22,7 +22,13 @@ const (
 )
 
 // slabs is shared by the connectors of a process, and empties while they are quiet.
-var slabs = sync.Pool{New: func() any { return new([batchBytes]byte) }}
+var slabs = sync.Pool{New: func() any { return &largeSlab{bytes: new([batchBytes]byte)} }}
+
+// largeSlab comes with room for as many records as it has held.
+type largeSlab struct {
+	bytes   *[batchBytes]byte
+	records []kgo.Record
+}
 
 // Batch is the records of one Kafka transaction. Their bytes lie in one slab, which is used again once Kafka has them.
 type Batch struct {
@@ -31,7 +37,7 @@ type Batch struct {
 
 	// slab is small until the batch outgrows that, and then large.
 	slab, small []byte
-	large       *[batchBytes]byte
+	large       *largeSlab
 
 	records   []kgo.Record
 	floors    []envelope.Floor
@@ -46,8 +52,8 @@ func (b *Batch) Room() []byte {
 		b.small = make([]byte, 0, smallBytes)
 		b.slab = b.small
 	case b.size > smallBytes/2 && b.large == nil:
-		b.large = slabs.Get().(*[batchBytes]byte)
-		b.slab = b.large[:len(b.slab)] // What was kept so far stays where it is, and marks keep their meaning.
+		b.large = slabs.Get().(*largeSlab)
+		b.slab = b.large.bytes[:len(b.slab)] // What was kept so far stays where it is, and marks keep their meaning.
 	}
 	return b.slab[len(b.slab):]
 }
@@ -64,6 +70,9 @@ func (b *Batch) Keep(bytes []byte) []byte {
 
 // Add appends a record. Its bytes must not change until the batch is committed.
 func (b *Batch) Add(topic string, key, value []byte, headers []kgo.RecordHeader, now time.Time) {
+	if b.large != nil && cap(b.records) < cap(b.large.records) {
+		b.records = append(b.large.records, b.records...)
+	}
 	b.records = append(b.records, kgo.Record{Topic: topic, Key: key, Value: value, Headers: headers, Timestamp: now})
 	b.size += recordBytes
 }
@@ -110,6 +119,7 @@ func (b *Batch) Remove(mark Mark, topic string, n int) {
 func (b *Batch) reset() {
 	b.Rewind(Mark{})
 	if b.large != nil {
+		b.large.records, b.records = b.records, nil
 		slabs.Put(b.large)
 	}
 	b.slab, b.large, b.committed = b.small, nil, nil

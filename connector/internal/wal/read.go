@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"time"
 
 	"github.com/jackc/pglogrepl"
 	"github.com/jackc/pgx/v5"
@@ -18,6 +19,9 @@ import (
 
 const (
 	blockSize = 512 << 10
+	// quietSize is that of the buffers of a stream which has not been busy for quietAfter. Many may share a process.
+	quietSize  = 16 << 10
+	quietAfter = 15 * time.Second
 	// maxFrame is above any message that PostgreSQL can build.
 	maxFrame = 1<<30 + 1<<10
 	// frameHeader is a protocol message's type and length.
@@ -78,6 +82,7 @@ func (s *Stream) readFull(p []byte) error {
 // read fills blocks, and hands each over as soon as it is full or the socket has no more.
 func (s *Stream) read(ctx context.Context) error {
 	var partial []byte // the start of a frame, at the end of the previous block
+	size, busyAt := quietSize, time.Time{}
 	for {
 		var block *Block
 		select {
@@ -86,8 +91,8 @@ func (s *Stream) read(ctx context.Context) error {
 			return nil
 		}
 		// A block that grew for a huge row is not kept.
-		if len(block.buffer) != blockSize {
-			block.buffer = make([]byte, blockSize)
+		if len(block.buffer) != size {
+			block.buffer, block.Messages = make([]byte, size), nil
 		}
 		rest, err := s.fill(block, copy(block.buffer, partial))
 		if err == nil {
@@ -99,6 +104,13 @@ func (s *Stream) read(ctx context.Context) error {
 			return err
 		}
 		partial = append(partial[:0], rest...)
+		const many = 32 // messages
+		if len(rest) > 0 || len(block.Messages) > many || len(block.buffer) > size {
+			size, busyAt = blockSize, time.Now()
+		} else if time.Since(busyAt) > quietAfter {
+			size = quietSize
+		}
+		s.socket.size = size
 		s.full <- block
 	}
 }

@@ -6,7 +6,6 @@ import (
 )
 
 const (
-	socketBuffer = 512 << 10
 	// shortRead is a read that took all that there was, and not much.
 	shortRead = 64 << 10
 	readPause = time.Millisecond
@@ -19,6 +18,8 @@ type pacedSocket struct {
 	// patience is how long a read may wait. Until it is set, reads pass straight through.
 	patience time.Duration
 
+	// size is that which the buffer is to have.
+	size           int
 	buffer, unread []byte
 	short          bool // the last read was
 	told           bool // the reader knows that the buffer is empty
@@ -51,8 +52,8 @@ func (s *pacedSocket) Read(p []byte) (int, error) {
 }
 
 func (s *pacedSocket) fill() error {
-	if s.buffer == nil {
-		s.buffer = make([]byte, socketBuffer)
+	if size := max(s.size, quietSize); len(s.buffer) != size {
+		s.buffer = make([]byte, size)
 	}
 	if s.short {
 		time.Sleep(readPause)
