@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"math"
+	"strings"
 	"time"
 )
 
@@ -28,9 +29,9 @@ type reading struct {
 func (p *Pattern) Parse(text []byte) (int64, error) {
 	r := reading{rest: text, year: 1970, month: 1, day: 1}
 	for i, part := range p.parts {
-		ok := true
+		var ok bool
 		switch {
-		case bytes.IndexByte([]byte("YwWF"), part.letter) >= 0:
+		case strings.IndexByte("YwWF", part.letter) >= 0:
 			return 0, errWeeks
 		case part.letter == 0:
 			r.rest, ok = bytes.CutPrefix(r.rest, []byte(part.text))

@@ -42,7 +42,7 @@ func Compile(source string) (*Pattern, error) {
 			p.parts, length = append(p.parts, part{text: "'"}), 2
 		case c == '\'':
 			quoted = !quoted
-		case quoted || !('a' <= c|0x20 && c|0x20 <= 'z'):
+		case quoted || c|0x20 < 'a' || c|0x20 > 'z':
 			p.parts = append(p.parts, part{text: rest[:1]})
 		case strings.IndexByte(letters, c) < 0:
 			return nil, fmt.Errorf("the letter %c has no meaning; as text it is written '%[1]c'", c)

@@ -7,6 +7,7 @@ import (
 	"math"
 	"math/big"
 	"strconv"
+	"strings"
 
 	"github.com/walpost/walpost/connector/internal/tree"
 	"github.com/walpost/walpost/envelope"
@@ -145,7 +146,7 @@ func parse(text []byte, to envelope.Type) (d envelope.Datum, err error) {
 			size = 32
 		}
 		// Java allows white space, and the suffix of a literal.
-		if text = bytes.TrimSpace(text); len(text) > 1 && bytes.IndexByte([]byte("fFdD"), text[len(text)-1]) >= 0 {
+		if text = bytes.TrimSpace(text); len(text) > 1 && strings.IndexByte("fFdD", text[len(text)-1]) >= 0 {
 			text = text[:len(text)-1]
 		}
 		if d.Float, err = strconv.ParseFloat(string(text), size); errors.Is(err, strconv.ErrRange) {

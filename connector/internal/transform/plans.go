@@ -1,5 +1,7 @@
 package transform
 
+import "slices"
+
 // Past these limits [Plans] starts afresh, so that a table whose every row has another topic or JSON shape
 // costs time and not memory.
 const (
@@ -124,12 +126,12 @@ type guesser struct {
 	guessed bool
 }
 
-func (g *guesser) what(question) (string, error) {
+func (g *guesser) what(question) (string, error) { //nolint:unparam // It is an oracle.
 	g.guessed = true
 	return "", nil
 }
 
-func (g *guesser) whether(question) (bool, error) {
+func (g *guesser) whether(question) (bool, error) { //nolint:unparam // It is an oracle.
 	if g.asked++; g.asked > len(g.script) {
 		g.script = append(g.script, false)
 	}
@@ -138,8 +140,8 @@ func (g *guesser) whether(question) (bool, error) {
 
 // advance turns the last no into a yes, and reports whether there was one.
 func (g *guesser) advance() bool {
-	for i := len(g.script) - 1; i >= 0; i-- {
-		if !g.script[i] {
+	for i, yes := range slices.Backward(g.script) {
+		if !yes {
 			*g = guesser{script: append(g.script[:i], true)}
 			return true
 		}
