@@ -90,8 +90,10 @@ func TestTwoGigabytesOfWideRowsWaitForKafkaInBoundedMemory(t *testing.T) {
 	r.Exec(fmt.Sprintf(insert, 1, 1))
 	r.AwaitAny("wide") // The topic exists, so it is records that will wait.
 
+	// Were Kafka blocked for all of the insert, the connector might hang up before it had a row to hold.
+	writer := r.Session("BEGIN;" + fmt.Sprintf(insert, 2, rows))
 	kafka.Blackhole()
-	r.Session(fmt.Sprintf(insert, 2, rows))
+	writer.Exec("COMMIT")
 	// The connector has read all that it will when the walsender can send no more.
 	var since time.Time
 	r.Await("a walsender that is held up", func() bool {
