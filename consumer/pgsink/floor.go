@@ -14,7 +14,8 @@ import (
 
 // settleFloors applies the floors whose ends the sink has passed, in this copy and in the others.
 func (s *session) settleFloors(ctx context.Context) error {
-	if len(s.floors) == 0 {
+	// A copy that stands by leaves them to the one that works: were it to freeze with the lock, nobody would succeed it.
+	if len(s.floors) == 0 || !s.positions.claimed() {
 		return nil
 	}
 	stored := map[partition]int64{}

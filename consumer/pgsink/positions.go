@@ -67,6 +67,13 @@ func (p *positions) claimOn(id partition) claim {
 	return p.claims[id]
 }
 
+// claimed reports whether this session has been given a partition.
+func (p *positions) claimed() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.claims) > 0
+}
+
 // claim fences the last owner of some partitions, and sets their offsets to the stored ones.
 func (p *positions) claim(ctx context.Context, assigned []envelope.Position) error {
 	var topics []string
