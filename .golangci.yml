@@ -116,7 +116,7 @@ linters:
           deny:
             - {pkg: github.com/walpost/walpost/, desc: consumer imports only envelope and internal}
         shared:
-          files: ["${base-path}/internal/{awsiam,certs,config,kafka,postgres,registry,retry}/**", "!$test"]
+          files: ["${base-path}/internal/{awsiam,certs,config,datepattern,failpoint,finding,kafka,monitor,panics,postgres,registry,retry}/**", "!$test"]
           deny:
             - {pkg: github.com/walpost/walpost/connector, desc: what both sides use depends on neither}
             - {pkg: github.com/walpost/walpost/consumer, desc: what both sides use depends on neither}

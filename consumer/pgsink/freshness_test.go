@@ -20,14 +20,7 @@ func TestFreshnessNeverOverstatesAndEndsAtTheLastCanary(t *testing.T) {
 			applied [3]int
 		)
 		passed := func(id partition, end int64) bool { return int64(applied[id.number]) >= end }
-		oldest := func() (oldest time.Time) {
-			for i, records := range written {
-				if applied[i] < len(records) && (oldest.IsZero() || records[applied[i]].Before(oldest)) {
-					oldest = records[applied[i]]
-				}
-			}
-			return oldest
-		}
+		oldest := func() time.Time { return oldestWaiting(written, applied) }
 		canary := func() {
 			f.hear(envelope.Canary{Connector: "shop", Time: now})
 			ends := map[partition]int64{}
@@ -64,4 +57,13 @@ func TestFreshnessNeverOverstatesAndEndsAtTheLastCanary(t *testing.T) {
 			t.Fatalf("with all applied it is fresh as of %v, and the last canary is of %v", f.asOf, f.latest)
 		}
 	})
+}
+
+func oldestWaiting(written [3][]time.Time, applied [3]int) (oldest time.Time) {
+	for i, records := range written {
+		if applied[i] < len(records) && (oldest.IsZero() || records[applied[i]].Before(oldest)) {
+			oldest = records[applied[i]]
+		}
+	}
+	return oldest
 }

@@ -70,7 +70,8 @@ func underPgbench(s *stack.Script, b *bench, build build) result {
 	end := meter.read()
 	awaitEqual()
 	measured := end.since(began)
-	measured.delays, measured.memory = append(delays, time.Since(end.at)), peakMemory(s, pipeline.pid)
+	delays = append(delays, time.Since(end.at))
+	measured.delays, measured.memory = delays, peakMemory(s, pipeline.pid)
 	measured.work = changesPerTransaction * stack.Value[int](s, src, "SELECT count(*) FROM pgbench_history")
 	pipeline.stop()
 	return measured

@@ -24,15 +24,15 @@ const publication = "bench"
 
 func newSource(s *stack.Script, server *stack.Postgres, load workload, changes []change) *source {
 	db := server.NewDatabase(s)
-	definitions := orderDefinitions
+	definitions := []string{orderDefinitions}
 	for i, kind := range load.extra.columnTypes() {
-		definitions += fmt.Sprintf(", extra_%d %s NOT NULL", i, kind)
+		definitions = append(definitions, fmt.Sprintf("extra_%d %s NOT NULL", i, kind))
 	}
 	var ddl strings.Builder
 	tables := []string{"signals"}
 	for number := range load.tables {
 		// Autovacuum would take its CPU from whichever subject ran first.
-		fmt.Fprintf(&ddl, "CREATE TABLE %s (%s) WITH (autovacuum_enabled = off);", tableName(number), definitions)
+		fmt.Fprintf(&ddl, "CREATE TABLE %s (%s) WITH (autovacuum_enabled = off);", tableName(number), strings.Join(definitions, ", "))
 		tables = append(tables, tableName(number))
 	}
 	db.Exec(s, ddl.String()+"CREATE TABLE signals (id text PRIMARY KEY, type text NOT NULL, data text)")
@@ -71,15 +71,16 @@ func writeBacklog(s *stack.Script, server *stack.Postgres, load workload) *sourc
 
 // statements returns the SQL for each op, with the table's name to be filled in. Its parameters are arrays, one a column.
 func (src *source) statements() map[envelope.Op]string {
-	arrays := "$1::bigint[], $2::integer[], $3::integer[], $4::text[], $5::numeric[], $6::boolean[], $7::uuid[], " +
-		"$8::text[], $9::text[]::jsonb[], $10::timestamptz[]"
-	names, set := orderColumns, "revision = new.revision, status = new.status, total = new.total, updated_at = new.updated_at"
-	for i, kind := range src.extra.columnTypes() {
-		arrays += fmt.Sprintf(", $%d::%s[]", 11+i, kind)
-		names += fmt.Sprintf(", extra_%d", i)
-		set += fmt.Sprintf(", extra_%d = new.extra_%[1]d", i)
+	types := []string{"bigint", "integer", "integer", "text", "numeric", "boolean", "uuid", "text", "text[]::jsonb", "timestamptz"}
+	var arrays, extra []string
+	for i, kind := range slices.Concat(types, src.extra.columnTypes()) {
+		if arrays = append(arrays, fmt.Sprintf("$%d::%s[]", i+1, kind)); i >= len(types) {
+			extra = append(extra, fmt.Sprintf("extra_%d", i-len(types)))
+		}
 	}
-	rows := "unnest(" + arrays + ") AS new (" + names + ")"
+	rows := "unnest(" + strings.Join(arrays, ", ") + ") AS new (" + strings.Join(slices.Concat([]string{orderColumns}, extra), ", ") + ")"
+	changed := slices.Concat([]string{"revision", "status", "total", "updated_at"}, extra)
+	set := "(" + strings.Join(changed, ", ") + ") = (new." + strings.Join(changed, ", new.") + ")"
 	return map[envelope.Op]string{
 		envelope.OpCreate: "INSERT INTO %s SELECT * FROM " + rows,
 		envelope.OpUpdate: "UPDATE %s old SET " + set + " FROM " + rows + " WHERE old.id = new.id",

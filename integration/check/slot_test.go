@@ -44,3 +44,13 @@ func TestASlotThatIsAnothersOrIsGone(t *testing.T) {
 	r.has(finding.Note, finding.Slot, p.db.Name+"_spare (idle)")
 	p.check("--set", "snapshot.mode=when_needed").has(finding.Warning, finding.Position, "new snapshot")
 }
+
+func TestAFirstStartWarnsOfASlotThatIsAnothers(t *testing.T) {
+	p := newPipeline(t, orders)
+	connector := p.stream()
+	p.exec("INSERT INTO orders VALUES (2)")
+	p.kafka.Read(t, p.topic("orders"), 2)
+	connector.Stop(t)
+	p.db.Await(t, "SELECT total_txns > 0 AND NOT active FROM pg_stat_replication_slots JOIN pg_replication_slots USING (slot_name) WHERE slot_name = $1", p.db.Name)
+	p.start("connect", "--set", "name=stranger").AwaitLog(t, "seems to be another connector's")
+}

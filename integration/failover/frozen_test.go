@@ -29,15 +29,19 @@ func freezeBeforeCommit(r *audit.Rig, kafka *stack.Proxy) {
 	r.Helper()
 	admin, id := r.Kafka.Admin(r), "walpost."+r.DB.Name+"."+r.DB.Name
 	ongoing := func() bool {
-		described, err := admin.DescribeTransactions(r.Context(), id)
-		return err == nil && described[id].State == "Ongoing"
+		// What it had sent is answered by the time that the broker has answered a few later requests.
+		for range 3 {
+			if described, err := admin.DescribeTransactions(r.Context(), id); err != nil || described[id].State != "Ongoing" {
+				return false
+			}
+		}
+		return true
 	}
 	r.Await("a freeze inside a transaction", func() bool {
 		kafka.Blackhole()
 		r.Walpost.Freeze(r.T)
 		kafka.Restore()
-		// What it had sent is answered by the time that the broker has answered a few later requests.
-		if ongoing() && ongoing() && ongoing() {
+		if ongoing() {
 			return true
 		}
 		r.Walpost.Thaw(r.T)

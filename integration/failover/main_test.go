@@ -32,8 +32,9 @@ func needVersion(r *audit.Rig, version int) {
 }
 
 // startStandby starts a standby of the rig's server on a physical slot, with the feedback that logical slots need.
-func startStandby(r *audit.Rig, name string, settings ...properties) *stack.Database {
+func startStandby(r *audit.Rig, settings ...properties) *stack.Database {
 	r.Helper()
+	const name = "standby"
 	r.Exec("SELECT pg_create_physical_replication_slot($1, true)", name)
 	return stack.StartPostgres(r, stack.PostgresConfig{
 		CopyOf:   r.DB.Server,
@@ -66,10 +67,10 @@ func configure(r *audit.Rig, db *stack.Database, name, value string) {
 	db.Await(r, "SELECT current_setting($1) = $2", name, value)
 }
 
-// signal asks for a snapshot of a table.
-func signal(r *audit.Rig, id, kind, table string) {
+// signal asks for a snapshot of the table accounts.
+func signal(r *audit.Rig, id, kind string) {
 	r.Helper()
-	r.Exec("INSERT INTO signals VALUES ($1, 'execute-snapshot', $2)", id, fmt.Sprintf(`{"type": %q, "data-collections": ["public.%s"]}`, kind, table))
+	r.Exec("INSERT INTO signals VALUES ($1, 'execute-snapshot', $2)", id, fmt.Sprintf(`{"type": %q, "data-collections": ["public.accounts"]}`, kind))
 }
 
 func countOp(events []audit.Event, op string) int {

@@ -13,7 +13,7 @@ import (
 func guardedStandby(r *audit.Rig) *stack.Database {
 	r.Helper()
 	needVersion(r, 17)
-	standby := startStandby(r, "standby", properties{"sync_replication_slots": "on"})
+	standby := startStandby(r, properties{"sync_replication_slots": "on"})
 	configure(r, r.DB, "synchronized_standby_slots", "standby")
 	return standby
 }
@@ -97,7 +97,7 @@ func TestSlotThatExistsIsMadeToSurviveASwitchoverBehindOneAddress(t *testing.T) 
 
 func TestFailoverWithoutAFailoverSlotIsANamedGapThatASnapshotMends(t *testing.T) {
 	r := audit.NewPrivate(t, nil, audit.Accounts(200))
-	standby := startStandby(r, "standby")
+	standby := startStandby(r)
 	r.Properties["database.hostname"] = hosts(r.DB, standby)
 	sink := r.NewSink()
 	r.Start()
@@ -116,7 +116,7 @@ func TestFailoverWithoutAFailoverSlotIsANamedGapThatASnapshotMends(t *testing.T)
 func TestChangesThatThePromotedStandbyNeverHadAreANamedGapAndLeaveTheSink(t *testing.T) {
 	r := audit.NewPrivate(t, nil, audit.Accounts(200), properties{"slot.failover": "true"})
 	needVersion(r, 17)
-	standby := startStandby(r, "standby", properties{"sync_replication_slots": "on"})
+	standby := startStandby(r, properties{"sync_replication_slots": "on"})
 	r.Properties["database.hostname"] = hosts(r.DB, standby)
 	sink := r.NewSink()
 	r.Start()
@@ -139,7 +139,7 @@ func TestChangesThatThePromotedStandbyNeverHadAreANamedGapAndLeaveTheSink(t *tes
 
 func TestListWithNoPrimaryNamesWhatIsWrongWithEachHost(t *testing.T) {
 	r := audit.NewPrivate(t, nil, orders)
-	standby, nobody := startStandby(r, "standby"), stack.FreeAddr(t)
+	standby, nobody := startStandby(r), stack.FreeAddr(t)
 	r.Properties["database.hostname"] = nobody + "," + hosts(standby)
 	r.Launch()
 	r.Fails(nobody+": connect: connection refused", standby.Server.Addr+": it is a standby")

@@ -14,7 +14,7 @@ import (
 func onStandby(r *audit.Rig, settings ...properties) *stack.Database {
 	r.Helper()
 	r.Exec("CREATE PUBLICATION " + r.DB.Name + " FOR ALL TABLES")
-	standby := startStandby(r, "standby", settings...)
+	standby := startStandby(r, settings...)
 	r.Properties["database.port"] = standby.Server.Port()
 	return standby
 }
@@ -45,11 +45,11 @@ func TestStandbyServesTheStreamAndEveryKindOfReadAndMayThenBePromoted(t *testing
 	r.DB = primary
 	writers = r.Write(load)
 
-	signal(r, "chunks", "incremental", "accounts")
+	signal(r, "chunks", "incremental")
 	r.AwaitLine("backfill finished", "chunks")
 	r.Kill()
 	r.Start()
-	signal(r, "whole", "blocking", "accounts")
+	signal(r, "whole", "blocking")
 	nudgeUntil(r, "snapshot finished")
 	writers.Advance(50)
 	r.Flush()

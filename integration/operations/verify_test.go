@@ -101,7 +101,7 @@ func TestVerifyListsAndRepairsEachKindOfDifference(t *testing.T) {
 
 			// The versions that the repair left admit later changes, also where the row had one from the future.
 			p.Exec("UPDATE items SET n = 1 WHERE id IN (1, 500, 1000); INSERT INTO items VALUES (5, 'again'), (5000, 'new'); DELETE FROM items WHERE id = 100")
-			p.hasItems(`SELECT id, name, n FROM copy."Things" WHERE `+live+" ORDER BY id")
+			p.hasItems(`SELECT id, name, n FROM copy."Things" WHERE ` + live + " ORDER BY id")
 		})
 	}
 }

@@ -91,7 +91,7 @@ var reasons = []reason{
 	because("Mask on a column that is not of a character type", `public\.people`+field+`(mask|hash)_\w+: .*"masked".* => [^(]*"optional":true,("name":"[^"]*","version":1,)?"field"`),
 	because("Mask on `citext`", `public\.people`+value+`mask_citext: .* => "\*+"$`),
 	because("Truncation inside a character", `public\.people`+value+`\w+: ".*\\uD83D" => `),
-	because("Key column that is excluded", `public\.people key\.schema\.id\.(optional: false => true|default: 0 => \(absent\))`),
+	because("Key column that is excluded", `public\.people key\.(schema\.id\.(optional: false => true|default: 0 => \(absent\))|id: 0 => \d)`),
 	because("Key column of a type without a mapping", `public\.opaque (\S+position: \(absent\)|partition:)`),
 	because("Date before 1970 in the header of a key change", `public\.births header \S+: \{"day":00:00:00.000Z\}`),
 	because("A transform's `replace.null.with.default`", `public\.t value\.note: "none" => null$`),

@@ -168,11 +168,11 @@ func (a api) await(t *testing.T, name, states string) []part {
 			Connector part   `json:"connector"`
 			Tasks     []part `json:"tasks"`
 		}](t, got)
-		seen := status.Connector.State
+		seen := []string{status.Connector.State}
 		for _, task := range status.Tasks {
-			seen += " " + task.State
+			seen = append(seen, task.State)
 		}
-		if tasks = status.Tasks; seen != states {
+		if tasks = status.Tasks; strings.Join(seen, " ") != states {
 			return fmt.Errorf("the status is %s, not %s", got.text, states)
 		}
 		return nil

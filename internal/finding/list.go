@@ -28,11 +28,11 @@ func (l List) Err() error {
 	case 1:
 		return errors.New(groups[0].String())
 	default:
-		text := fmt.Sprintf("%d problems:", len(groups))
-		for _, g := range groups {
-			text += "\n- " + strings.ReplaceAll(g.String(), "\n", "\n  ")
+		items := make([]string, len(groups))
+		for i, g := range groups {
+			items[i] = strings.ReplaceAll(g.String(), "\n", "\n  ")
 		}
-		return errors.New(text)
+		return fmt.Errorf("%d problems:\n- %s", len(groups), strings.Join(items, "\n- "))
 	}
 }
 

@@ -34,7 +34,7 @@ type reply struct {
 func okay(body any) (reply, error) { return reply{status: http.StatusOK, body: body}, nil }
 
 // refusal is an error with its own status. Any other has status 500.
-type refusal struct { //nolint:errname // It is the body of a reply.
+type refusal struct {
 	Status  int    `json:"error_code"`
 	Message string `json:"message"`
 }

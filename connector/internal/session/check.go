@@ -32,6 +32,11 @@ func (s *session) preflight(ctx context.Context, slot *wal.Slot, resuming bool) 
 		subject.Known = func(t publication.Table) bool { return s.state.Table(t.Schema, t.Name).OID == t.OID }
 	}
 	_, found, err := subject.Inspect(ctx)
+	if err == nil && !resuming && s.replication != nil {
+		var ownership finding.List
+		ownership, err = subject.Ownership(ctx, s.state.Status != "")
+		found.Add(ownership...)
+	}
 	if fault.Transient(err) || ctx.Err() != nil {
 		return errors.Join(err, ctx.Err())
 	} else if err != nil {
