@@ -152,9 +152,9 @@ var working = regexp.MustCompile(`msg=(streaming|retrying|"waiting as a standby|
 func (c *instance) ended(p *stack.Process) {
 	v := c.service
 	log, status := p.Log(), p.Wait(v)
-	switch {
-	case strings.Contains(log, "DATA RACE"):
-		v.Fatalf("%s has a data race:\n%s", c.name, log[strings.Index(log, "DATA RACE"):])
+	switch _, race, raced := strings.Cut(log, "DATA RACE"); {
+	case raced:
+		v.Fatalf("%s has a data race:%s", c.name, race)
 	case c.current() != p:
 		return
 	case status != 1 || working.MatchString(log) || strings.Contains(log, "without a gap"):

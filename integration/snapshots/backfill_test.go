@@ -183,6 +183,7 @@ func TestSurrogateKeyOrdersTheChunksEvenIfItRepeats(t *testing.T) {
 
 func TestSchemaChangeInMidBackfillIsSurvived(t *testing.T) {
 	r := newRig(t, audit.Accounts(100), backfills(10))
+	r.Exec("DROP TRIGGER note ON accounts") // The journal needs the column that is about to go.
 	midway := r.Valve().HoldAt("row 45.")
 	r.Start()
 	r.fill("fill", "accounts")
