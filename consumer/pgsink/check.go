@@ -138,6 +138,12 @@ func (c *checker) checkTopics(ctx context.Context) error {
 
 func (c *checker) checkRights(ctx context.Context, topics, controls []string) error {
 	names := slices.Concat(topics, controls)
+	// A control topic is not listed before the connector has run, nor to a principal without rights on it.
+	for _, shape := range c.shapes {
+		if prefix, _, named := strings.Cut(shape.Topic, "."+shape.Schema+"."); named && !slices.Contains(names, envelope.ControlTopic(prefix)) {
+			names = append(names, envelope.ControlTopic(prefix))
+		}
+	}
 	if c.cfg.DeadLetters != "" {
 		names = append(names, c.cfg.DeadLetters)
 	}
@@ -152,6 +158,8 @@ func (c *checker) checkRights(ctx context.Context, topics, controls []string) er
 			lacks = access[name].Lacks(kafka.Create, kafka.Write)
 		case name == c.cfg.DeadLetters:
 			lacks = access[name].Lacks(kafka.Write)
+		case strings.HasPrefix(name, envelope.ControlTopic("")):
+			lacks = access[name].Lacks(kafka.Read)
 		case access[name].Partitions > 0 && !slices.Contains(lacks, kafka.Read):
 			c.readable = append(c.readable, name)
 		}
