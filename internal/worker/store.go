@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"reflect"
 	"strconv"
 	"sync"
 	"time"
@@ -212,16 +213,33 @@ func (s *store) change(ctx context.Context, name string, decide func(*wish) (*wi
 	case <-ctx.Done():
 		return nil, fmt.Errorf("waiting for earlier changes: %w", ctx.Err())
 	}
-	for backoff := (retry.Backoff{Max: 2 * time.Second}); ; {
-		next, err := s.tryChange(ctx, name, decide)
-		if err == nil {
-			return next, s.catchUp(ctx)
+	// A commit that races with another worker's fence may get UNKNOWN_SERVER_ERROR. The next fence settles it either way.
+	var doubtful *wish
+	var inDoubt bool
+	once := func(now *wish) (*wish, error) {
+		if inDoubt && reflect.DeepEqual(now, doubtful) {
+			return now, nil
 		}
-		if !isFenced(err) || !backoff.Wait(ctx) {
+		return decide(now)
+	}
+	for backoff := (retry.Backoff{Max: 2 * time.Second}); ; {
+		next, err := s.tryChange(ctx, name, once)
+		switch {
+		case err == nil:
+			return next, s.catchUp(ctx)
+		case errors.Is(err, errInDoubt) && errors.Is(err, kerr.UnknownServerError):
+			doubtful, inDoubt = next, true
+		case !isFenced(err) && !errors.Is(err, kerr.UnknownServerError):
+			return nil, err
+		}
+		if !backoff.Wait(ctx) {
 			return nil, err
 		}
 	}
 }
+
+// errInDoubt comes with the wish that was written.
+var errInDoubt = errors.New("the change may or may not have been made")
 
 func (s *store) tryChange(ctx context.Context, name string, decide func(*wish) (*wish, error)) (*wish, error) {
 	client, err := s.connect(ctx, kgo.TransactionalID("walpost-worker."+s.cfg.Group), kgo.TransactionTimeout(changeTimeout))
@@ -253,7 +271,7 @@ func (s *store) tryChange(ctx context.Context, name string, decide func(*wish) (
 		return nil, fmt.Errorf("writing to topic %s: %w", s.cfg.Topic(), err)
 	}
 	if err := client.EndTransaction(ctx, kgo.TryCommit); err != nil {
-		return nil, fmt.Errorf("committing to topic %s, so that the change may or may not have been made: %w", s.cfg.Topic(), err)
+		return next, fmt.Errorf("committing to topic %s, so that %w: %w", s.cfg.Topic(), errInDoubt, err)
 	}
 	return next, nil
 }
