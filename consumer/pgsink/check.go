@@ -140,7 +140,7 @@ func (c *checker) checkRights(ctx context.Context, topics, controls []string) er
 	names := slices.Concat(topics, controls)
 	// A control topic is not listed before the connector has run, nor to a principal without rights on it.
 	for _, shape := range c.shapes {
-		if prefix, _, named := strings.Cut(shape.Topic, "."+shape.Schema+"."); named && !slices.Contains(names, envelope.ControlTopic(prefix)) {
+		if prefix, named := prefixOf(shape); named && !slices.Contains(names, envelope.ControlTopic(prefix)) {
 			names = append(names, envelope.ControlTopic(prefix))
 		}
 	}

@@ -121,7 +121,7 @@ func (c *checker) checkBooks(ctx context.Context) (bool, error) {
 
 // checkTable takes the steps of [fitting.run] that only read, for rows of the given shape.
 func (c *checker) checkTable(ctx context.Context, shape *envelope.Table, hasBooks bool, filledFrom map[string]string) error {
-	connector, _, _ := strings.Cut(shape.Topic, "."+shape.Schema+".")
+	connector, _ := prefixOf(shape)
 	t, err := c.table(ctx, tableName{shape.Topic, shape.Schema, shape.Name}, envelope.Origin{Connector: connector})
 	if err != nil {
 		return err

@@ -80,10 +80,16 @@ func (s *session) table(ctx context.Context, name tableName, origin envelope.Ori
 	return t, nil
 }
 
+// prefixOf returns the topic.prefix of a table's connector, or the whole topic and false if that is not named after it.
+func prefixOf(shape *envelope.Table) (prefix string, named bool) {
+	prefix, _, named = strings.Cut(shape.Topic, "."+shape.Schema+".")
+	return prefix, named
+}
+
 // meet takes a table's shape from the control topic, so that an empty table is made too, and one that cannot
 // work is found before anything is written. A new target has the earliest shape, and then follows its changes.
 func (s *session) meet(ctx context.Context, shape *envelope.Table) error {
-	connector, _, _ := strings.Cut(shape.Topic, "."+shape.Schema+".")
+	connector, _ := prefixOf(shape)
 	t, err := s.table(ctx, tableName{shape.Topic, shape.Schema, shape.Name}, envelope.Origin{Connector: connector})
 	if err != nil {
 		return err
