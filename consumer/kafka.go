@@ -100,7 +100,7 @@ func OpenKafka(ctx context.Context, cfg KafkaConfig) (*Kafka, error) {
 	opts := []kgo.Opt{
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(), kgo.MetadataMinAge(250 * time.Millisecond),
 		kgo.FetchMaxBytes(firstFetch), kgo.FetchMaxPartitionBytes(firstFetch), kgo.FetchMaxWait(wait),
-		kgo.ConsumeStartOffset(kgo.NewOffset().AtStart()), kgo.ConsumeResetOffset(kgo.NoResetOffset()), kafka.Uncompressed(),
+		kgo.ConsumeStartOffset(kgo.NewOffset().AtStart()), kgo.ConsumeResetOffset(kgo.NoResetOffset()),
 	}
 	var err error
 	if k.control.client, err = cfg.Connect(ctx, slices.Clip(opts)...); err != nil {
@@ -129,6 +129,18 @@ func (k *Kafka) Close() {
 	}
 	k.client.Close()
 	k.control.client.Close()
+}
+
+// Assigned returns the partitions that this source reads now, each with the offset that a batch has last given
+// for it in Next, or -1. It may be called from any goroutine.
+func (k *Kafka) Assigned() []envelope.Position {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	positions := make([]envelope.Position, 0, len(k.partitions))
+	for id, p := range k.partitions {
+		positions = append(positions, id.at(p.reported))
+	}
+	return positions
 }
 
 // Read implements [Source]. While nothing arrives it returns an empty batch about once a second.

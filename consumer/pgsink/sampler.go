@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -87,7 +86,7 @@ func (s *sampler) sample(ctx context.Context) (settled bool) {
 	}
 	var err error
 	if s.client == nil {
-		s.client, err = kafka.Connect(ctx, s.cfg.Kafka, s.log, kafka.Uncompressed())
+		s.client, err = kafka.Connect(ctx, s.cfg.Kafka, s.log)
 	}
 	if err == nil && now.inSession && !now.assigned {
 		err = s.explainIdleness(ctx, now)
@@ -211,7 +210,7 @@ func (s *sampler) explainIdleness(ctx context.Context, now *sample) error {
 		return fmt.Errorf("listing the topics: %w", err)
 	}
 	for topic := range topics {
-		if reads, _ := s.cfg.Reads(topic); reads && topic != s.cfg.DeadLetters && !strings.HasPrefix(topic, "__") { // The source reports that error.
+		if reads, _ := s.cfg.Reads(topic); reads { // The source reports that error.
 			now.wait = joining
 			return nil
 		}

@@ -70,11 +70,7 @@ func runSession(ctx context.Context, cfg *config.Sink, log *slog.Logger, w *watc
 		return err
 	}
 	defer postgres.Close(db.conn)
-	var opts []kgo.Opt
-	if cfg.DeadLetters == "" {
-		opts = append(opts, kafka.Uncompressed())
-	}
-	client, err := kafka.Connect(ctx, cfg.Kafka, log, opts...)
+	client, err := kafka.Connect(ctx, cfg.Kafka, log)
 	if err != nil {
 		return err
 	}
@@ -113,12 +109,7 @@ func (s *session) openSource(ctx context.Context) (*consumer.Kafka, error) {
 		Connect: func(ctx context.Context, opts ...kgo.Opt) (*kgo.Client, error) {
 			return kafka.Connect(ctx, s.cfg.Kafka, s.log, append(opts, kgo.SessionTimeout(s.cfg.SessionTimeout))...)
 		},
-		Match: func(topic string) (bool, error) {
-			if topic == s.cfg.DeadLetters || topic == s.cfg.TransactionTopic {
-				return false, nil
-			}
-			return s.cfg.Reads(topic)
-		},
+		Match:            s.cfg.Reads,
 		Group:            s.cfg.Group,
 		TransactionTopic: s.cfg.TransactionTopic,
 		Resume:           s.positions.claim,

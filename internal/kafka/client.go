@@ -25,15 +25,6 @@ const (
 	dialTimeout    = 10 * time.Second
 )
 
-var codecs = map[string]kgo.CompressionCodec{
-	"":       kgo.Lz4Compression(),
-	"none":   kgo.NoCompression(),
-	"gzip":   kgo.GzipCompression(),
-	"snappy": kgo.SnappyCompression(),
-	"lz4":    kgo.Lz4Compression(),
-	"zstd":   kgo.ZstdCompression(),
-}
-
 // Connect returns a client that has reached a broker and authenticated, or an error with the cause and the cure.
 // The given options override those from cfg.
 func Connect(ctx context.Context, cfg config.Kafka, log *slog.Logger, opts ...kgo.Opt) (*kgo.Client, error) {
@@ -42,7 +33,7 @@ func Connect(ctx context.Context, cfg config.Kafka, log *slog.Logger, opts ...kg
 		kgo.Dialer(dialer(cfg.TLS)),
 		kgo.ClientID(cmp.Or(cfg.ClientID, "walpost")),
 		kgo.Rack(cfg.Rack),
-		kgo.ProducerBatchCompression(codecs[cfg.Compression]),
+		compression(cfg.Compression),
 		kgo.WithLogger(debugLog{log}),
 		kgo.DisableClientMetrics(),
 	}
@@ -75,7 +66,8 @@ func dialer(secure *tls.Config) func(ctx context.Context, network, address strin
 func probe(ctx context.Context, cfg config.Kafka, opts []kgo.Opt) error {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	client, err := kgo.NewClient(append(slices.Clip(opts), Uncompressed())...)
+	// A broker that hangs up at once may be a dead one behind a load balancer, so the others are tried too.
+	client, err := kgo.NewClient(append(slices.Clip(opts), kgo.AlwaysRetryEOF())...)
 	if err != nil {
 		return fmt.Errorf("setting up a Kafka client: %w", err)
 	}

@@ -64,7 +64,7 @@ func ReadTail(ctx context.Context, cfg config.Kafka, log *slog.Logger, topic str
 
 func read(ctx context.Context, cfg config.Kafka, log *slog.Logger, topic string, partitions []int32, n int64, each func(*kgo.Record) error) ([]int64, error) {
 	// The last record is often a transaction's marker, and then nothing else shows that the end is reached.
-	client, err := Connect(ctx, cfg, log, Uncompressed(),
+	client, err := Connect(ctx, cfg, log,
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(), kgo.FetchMaxWait(time.Second),
 		kgo.FetchMaxBytes(8<<20), kgo.MetadataMinAge(250*time.Millisecond))
 	if err != nil {
