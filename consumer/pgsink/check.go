@@ -41,7 +41,7 @@ func Check(ctx context.Context, cfg *config.Sink, log *slog.Logger, coming []*en
 	}
 	c.checkRegistries(ctx)
 	for _, shape := range coming {
-		if reads, _ := cfg.Reads(shape.Topic); reads && shape.Topic != "" { // The topics are matched again below, with the error.
+		if reads, _ := cfg.Reads(shape.Topic); reads { // The topics are matched again below, with the error.
 			c.shapes[shape.Topic] = shape
 		}
 	}
@@ -100,7 +100,7 @@ func (c *checker) checkTopics(ctx context.Context) error {
 	for name := range cluster.Topics {
 		if reads, err := c.cfg.Reads(name); err != nil {
 			return err
-		} else if reads && !strings.HasPrefix(name, "__") && name != c.cfg.DeadLetters && name != c.cfg.TransactionTopic && c.shapes[name] == nil {
+		} else if reads && c.shapes[name] == nil {
 			topics = append(topics, name)
 		}
 	}

@@ -148,7 +148,8 @@ type watchedSource struct {
 }
 
 type outstanding struct {
-	bytes int
+	bytes  int
+	counts []monitor.Count
 	// written is the time of its first record, if it has one.
 	written time.Time
 }
@@ -170,7 +171,7 @@ func (s *watchedSource) Read(ctx context.Context) (*consumer.Batch, error) {
 		return nil, err
 	}
 	w.task.Main.End()
-	var o outstanding
+	o := outstanding{counts: countEvents(batch.Events, nil)}
 	for i := range batch.Events {
 		record := &batch.Events[i].Record
 		if o.bytes += len(record.Key) + len(record.Value); i == 0 {
@@ -204,11 +205,13 @@ func (s *watchedSource) Commit(ctx context.Context, batch *consumer.Batch) error
 	if len(stopped) == 0 {
 		w.task.Aside.End()
 	}
-	counts := countEvents(batch.Events, stopped)
 
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	now, bytes := time.Now(), s.out[0].bytes
+	now, bytes, counts := time.Now(), s.out[0].bytes, s.out[0].counts
+	if len(stopped) > 0 {
+		counts = countEvents(batch.Events, stopped)
+	}
 	if len(counts) > 0 {
 		w.task.Committed(monitor.Commit{Events: counts, Bytes: bytes, Took: now.Sub(s.begun)})
 		w.task.Progress()

@@ -12,7 +12,7 @@ type Sink struct {
 	Inherit  bool
 	Kafka    Kafka
 	Database Database
-	// Reads reports whether the sink reads a topic.
+	// Reads reports whether the sink takes changes from a topic. It never does from DeadLetters, TransactionTopic or an internal one.
 	Reads func(topic string) (bool, error)
 	// TransactionTopic is set under consistency=transaction.
 	TransactionTopic string

@@ -13,7 +13,6 @@ func readSink(s *settings, source *Source) *Sink {
 	s.require("name")
 	sink := &Sink{
 		Name: s.text("name"), Group: s.text("name"), Kafka: s.kafka(consumerRole), Database: s.databaseURL(),
-		Reads: readSinkTopics(s, source),
 		Values: Values{
 			Decimal: choice[DecimalMode](s, "decimal.handling.mode"), Time: choice[TimeMode](s, "time.precision.mode"),
 			Binary: choice[BinaryMode](s, "binary.handling.mode"), IntervalAsString: choice[string](s, "interval.handling.mode") == "string",
@@ -26,6 +25,13 @@ func readSink(s *settings, source *Source) *Sink {
 		Bookkeeping:      s.text("bookkeeping.schema"),
 		SessionTimeout:   time.Duration(s.integer("consumer.override.session.timeout.ms", 2000, 3_600_000)) * time.Millisecond,
 		Retry:            Retry{Max: s.integer("errors.max.retries", -1, math.MaxInt32)},
+	}
+	chosen := readSinkTopics(s, source)
+	sink.Reads = func(topic string) (bool, error) {
+		if topic == "" || topic == sink.DeadLetters || topic == sink.TransactionTopic || strings.HasPrefix(topic, "__") {
+			return false, nil
+		}
+		return chosen(topic)
 	}
 	sink.KeyRegistry, sink.ValueRegistry = s.converter("key").Registry, s.converter("value").Registry
 	if source != nil {

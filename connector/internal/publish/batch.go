@@ -89,6 +89,12 @@ func (b *Batch) Empty() bool { return len(b.records)+len(b.floors)+len(b.committ
 // Full reports whether the batch should be sent before another change is added.
 func (b *Batch) Full() bool { return b.size >= batchBytes }
 
+// Bytes is about how much memory the batch's records take.
+func (b *Batch) Bytes() int { return b.size }
+
+// Payload is the size of their keys, values and headers.
+func (b *Batch) Payload() int { return max(0, b.size-len(b.records)*recordBytes) }
+
 // Mark is a place in a batch to go back to.
 type Mark struct{ slab, records, floors, size int }
 

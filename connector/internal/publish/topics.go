@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -221,6 +222,13 @@ func (t *Topics) describe(ctx context.Context, name string) (*Topic, error) {
 		}
 	}
 	return topic, nil
+}
+
+// Names returns the topics that have been asked for.
+func (t *Topics) Names() []string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Collect(maps.Keys(t.known))
 }
 
 func (t *Topics) lookup(name string) *Topic {
