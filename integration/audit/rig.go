@@ -148,14 +148,7 @@ func (r *Rig) Command(name string, args ...string) *stack.Process {
 // Exits waits for p to exit with a status, and checks that its output has every part.
 func (r *Rig) Exits(p *stack.Process, status int, parts ...string) {
 	r.Helper()
-	if got := p.Wait(r); got != status {
-		r.Fatalf("exit status %d, want %d", got, status)
-	}
-	for _, part := range parts {
-		if !strings.Contains(p.Log(), part) {
-			r.Errorf("the output lacks %q", part)
-		}
-	}
+	p.AwaitExit(r, status, parts...)
 }
 
 // Logged reports whether one line of the connector's log has every part.

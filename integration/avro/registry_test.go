@@ -38,18 +38,6 @@ func versionIDs(t *testing.T, subject string) (ids []int) {
 	return ids
 }
 
-func wantFailure(t *testing.T, walpost *stack.Process, parts ...string) {
-	t.Helper()
-	if got := walpost.Wait(t); got != 1 {
-		t.Errorf("the exit status is %d, want 1", got)
-	}
-	for _, part := range parts {
-		if !strings.Contains(walpost.Log(), part) {
-			t.Errorf("the log lacks %q", part)
-		}
-	}
-}
-
 func TestARefusedChangeStopsTheConnectorUntilTheRuleAllowsIt(t *testing.T) {
 	t.Parallel()
 	db, topic := orders(t)
@@ -69,8 +57,8 @@ func TestARefusedChangeStopsTheConnectorUntilTheRuleAllowsIt(t *testing.T) {
 		INSERT INTO orders VALUES (4, 'a few')`)
 	db.Exec(t, "INSERT INTO orders VALUES (5, 'many')")
 	refusal := []string{"public.orders", `column "quantity"`, "rule BACKWARD"}
-	wantFailure(t, walpost, refusal...)
-	wantFailure(t, stack.StartWalpost(t, "connect", connectorFile(t, db, avro)), refusal...)
+	walpost.AwaitExit(t, 1, refusal...)
+	stack.StartWalpost(t, "connect", connectorFile(t, db, avro)).AwaitExit(t, 1, refusal...)
 	if written, registered := kafka.ReadAll(t, topic), versionIDs(t, subject); len(written) > 3 || len(registered) != 2 {
 		t.Fatalf("after the refusal there are %d records and %d versions", len(written), len(registered))
 	}
@@ -121,7 +109,7 @@ func TestSchemasThatOthersRegisteredAreUsed(t *testing.T) {
 
 	db.Exec(t, "ALTER TABLE orders ADD note text; INSERT INTO orders VALUES (4)")
 	file := connectorFile(t, db, confluent(address, byRecord, stack.Properties{"auto.register.schemas": "false"}))
-	wantFailure(t, stack.StartWalpost(t, "connect", file), "public.orders", `column "note"`, "auto.register.schemas is false")
+	stack.StartWalpost(t, "connect", file).AwaitExit(t, 1, "public.orders", `column "note"`, "auto.register.schemas is false")
 }
 
 func TestAnOutageOfTheRegistryIsWaitedOutUnlessItWasNeverUp(t *testing.T) {
@@ -132,7 +120,7 @@ func TestAnOutageOfTheRegistryIsWaitedOutUnlessItWasNeverUp(t *testing.T) {
 	avro := confluent(strings.Replace(registry.URL(), registry.Addr, link.Addr, 1))
 
 	link.Refuse()
-	wantFailure(t, stack.StartWalpost(t, "connect", connectorFile(t, db, avro)), "schema registry", "schema.registry.url")
+	stack.StartWalpost(t, "connect", connectorFile(t, db, avro)).AwaitExit(t, 1, "schema registry", "schema.registry.url")
 
 	link.Restore()
 	walpost := connect(t, db, avro)
@@ -170,7 +158,7 @@ func TestARegistryBehindTLSAndAPasswordIsReached(t *testing.T) {
 
 	inURL := strings.Replace(address, "https://", "https://cdc:"+url.QueryEscape(wrong)+"@", 1)
 	refused := stack.StartWalpost(t, "connect", "--log-level=debug", connectorFile(t, db, confluent(inURL, trust)))
-	wantFailure(t, refused, "status 401", "basic.auth.user.info")
+	refused.AwaitExit(t, 1, "status 401", "basic.auth.user.info")
 
 	admitted := stack.StartWalpost(t, "connect", "--log-level=debug", connectorFile(t, db, confluent(address, trust,
 		stack.Properties{"basic.auth.credentials.source": "USER_INFO", "basic.auth.user.info": "cdc:" + password})))

@@ -20,14 +20,7 @@ const password = "s3cret password"
 // wantExit waits for the process, and checks its status and what it has said.
 func wantExit(t *testing.T, p *stack.Process, status int, texts ...string) {
 	t.Helper()
-	if got := p.Wait(t); got != status {
-		t.Errorf("the exit status is %d, not %d", got, status)
-	}
-	for _, text := range texts {
-		if !strings.Contains(p.Log(), text) {
-			t.Errorf("the output lacks %q", text)
-		}
-	}
+	p.AwaitExit(t, status, texts...)
 	if strings.Contains(p.Log(), "s3cret") {
 		t.Error("the output holds the password")
 	}

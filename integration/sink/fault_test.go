@@ -46,11 +46,11 @@ func poisonedRig(t *testing.T) *rig {
 
 func TestAPoisonRecordStopsTheSinkJustBeforeIt(t *testing.T) {
 	r := poisonedRig(t)
-	awaitFailure(t, r.start(), "topic "+r.topic("items")+", partition 0, offset 40", "value too long", "errors.deadletterqueue.topic.name")
+	r.start().AwaitExit(t, 1, "topic "+r.topic("items")+", partition 0, offset 40", "value too long", "errors.deadletterqueue.topic.name")
 	checkRows(t, r.target, "SELECT count(*), (SELECT next_offset FROM walpost.positions) FROM items", "40|40")
 
 	r.target.Exec(t, "ALTER TABLE items ALTER code TYPE text")
-	awaitFailure(t, r.start(), "offset 60", "not valid JSON")
+	r.start().AwaitExit(t, 1, "offset 60", "not valid JSON")
 	checkRows(t, r.target, "SELECT count(*), (SELECT next_offset FROM walpost.positions) FROM items", "60|60")
 }
 
@@ -225,7 +225,7 @@ func TestTheSinkStopsWhereItMayHaveMissedRecords(t *testing.T) {
 			sink.Stop(t)
 			r.sendRange(10, 20)
 			c.meanwhile(r)
-			awaitFailure(t, r.start(), c.want, "To rebuild its table")
+			r.start().AwaitExit(t, 1, c.want, "To rebuild its table")
 			checkRows(t, r.target, "SELECT count(*) FROM items", "10")
 		})
 	}

@@ -201,7 +201,7 @@ func TestTruncateStopsTheSinkUntilItIsToldWhatToDo(t *testing.T) {
 		r.floor(table, 20, envelope.FloorTruncate)
 		r.send(table, event{op: 'c', id: 2, at: 30})
 	}
-	awaitFailure(t, r.start(), "was truncated at the source", "truncate.mode", "apply", "ignore")
+	r.start().AwaitExit(t, 1, "was truncated at the source", "truncate.mode", "apply", "ignore")
 
 	sink := r.start("truncate.mode=apply", "tables.public.kept.truncate.mode=ignore")
 	awaitRows(t, sink, r.target, "SELECT id, __deleted FROM emptied ORDER BY id", "1|t", "2|f")

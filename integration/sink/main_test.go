@@ -193,16 +193,3 @@ func awaitRows(t *testing.T, sink *stack.Process, db *stack.Database, sql string
 		return err
 	})
 }
-
-// awaitFailure waits for exit status 1, with a message that has all the parts.
-func awaitFailure(t *testing.T, sink *stack.Process, parts ...string) {
-	t.Helper()
-	if status := sink.Wait(t); status != 1 {
-		t.Fatalf("exit status %d, want 1", status)
-	}
-	for _, part := range parts {
-		if !strings.Contains(sink.Log(), part) {
-			t.Fatalf("the message lacks %q", part)
-		}
-	}
-}

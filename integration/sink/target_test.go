@@ -66,7 +66,7 @@ func TestWhatCannotWorkIsFoundAtTheStart(t *testing.T) {
 			r := newRig(t)
 			r.target.Exec(t, c.ddl)
 			r.describe("items", 1, 1, c.columns...)
-			awaitFailure(t, r.start(c.properties...), c.want...)
+			r.start(c.properties...).AwaitExit(t, 1, c.want...)
 		})
 	}
 }
@@ -75,7 +75,7 @@ func TestWithoutTypesTheSinkSaysWhereToGetThem(t *testing.T) {
 	r := newRig(t)
 	r.createTopic(r.topic("items"), 1, nil)
 	r.send("items", event{op: 'c', id: 1, at: 10, row: `"price":"BOI=","day":19724`})
-	awaitFailure(t, r.start(), "does not say the types", "schemas.enable=true")
+	r.start().AwaitExit(t, 1, "does not say the types", "schemas.enable=true")
 
 	r.target.Exec(t, "CREATE TABLE items (id int PRIMARY KEY, price numeric(6,2), day date)")
 	r.expect(r.start(), "items", "SELECT id, price, day FROM items", "1|12.50|2024-01-02")
@@ -135,7 +135,7 @@ func TestADroppedTargetIsNotQuietlyMadeAgain(t *testing.T) {
 	sink.Stop(t)
 	r.target.Exec(t, "DROP TABLE items")
 	sink = r.start()
-	awaitFailure(t, sink, "has been dropped")
+	sink.AwaitExit(t, 1, "has been dropped")
 
 	r.target.Exec(t, advice(t, sink))
 	r.expect(r.start(), "items", "SELECT id FROM items", "1")

@@ -137,7 +137,7 @@ func TestATransactionWithMissingEventsIsNotApplied(t *testing.T) {
 	r.expect(sink, "items", "SELECT id FROM items", "1")
 	commit(2, 2)
 	commit(3, 1)
-	awaitFailure(t, sink, "1 of the 2 events of transaction 2")
+	sink.AwaitExit(t, 1, "1 of the 2 events of transaction 2")
 	checkRows(t, r.target, "SELECT id FROM items", "1")
 
 	r.target.Exec(t, advice(t, sink))

@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"syscall"
 )
@@ -32,9 +31,9 @@ func isFilled(dir string) bool {
 	return err == nil
 }
 
-// Cached returns a folder in the cache, calling fill to create it unless an earlier call with this recipe succeeded.
+// cached returns a folder in the cache, calling fill to create it unless an earlier call with this recipe succeeded.
 // Processes that ask at the same time wait for each other.
-func Cached(t T, name, recipe string, fill func(dir string)) string {
+func cached(t T, name, recipe string, fill func(dir string)) string {
 	t.Helper()
 	dir := cachePath(t, name, recipe)
 	if isFilled(dir) {
@@ -59,20 +58,3 @@ func lock(t T, path string) (unlock func()) {
 	Check(t, "locking the cache", syscall.Flock(int(file.Fd()), syscall.LOCK_EX))
 	return func() { Check(t, "unlocking the cache", file.Close()) }
 }
-
-// download runs a package manager with a script's patience, even for a test, and gives it three tries:
-// the network may be slow, or fail once.
-func download(t T, program string, args ...string) {
-	t.Helper()
-	defer lock(t, filepath.Join(cacheRoot(t), program+".lock"))() // two runs of one would spoil each other's files
-	var err error
-	for range 3 {
-		err = Run(lifetime(t), func(s *Script) { RunCommand(s, program, exec.Command(program, args...)) })
-		if err == nil || lifetime(t).Err() != nil {
-			break
-		}
-	}
-	Check(t, "downloading", err)
-}
-
-func inCI() bool { return os.Getenv("CI") != "" }

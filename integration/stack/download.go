@@ -2,39 +2,51 @@ package stack
 
 import (
 	"errors"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 )
 
-// CondaProgram returns the path of a program, which is fetched from conda-forge in the given packages.
-func CondaProgram(t T, name string, packages ...string) string {
+// download runs a package manager with a script's patience, even for a test, and gives it three tries:
+// the network may be slow, or fail once.
+func download(t T, program string, args ...string) {
 	t.Helper()
-	conda := condaProgram()
-	if conda == "" {
-		lacking(t, errors.New(name+" comes from conda-forge: install micromamba"))
+	defer lock(t, filepath.Join(cacheRoot(t), program+".lock"))() // two runs of one would spoil each other's files
+	var err error
+	for range 3 {
+		err = Run(lifetime(t), func(s *Script) { RunCommand(s, program, exec.Command(program, args...)) })
+		if err == nil || lifetime(t).Err() != nil {
+			break
+		}
 	}
-	dir := Cached(t, "tools", strings.Join(packages, " "), func(dir string) {
-		download(t, conda, append([]string{"create", "--yes", "--quiet", "--prefix", dir, "--override-channels", "--channel", "conda-forge"}, packages...)...)
-	})
-	return filepath.Join(dir, "bin", name)
+	Check(t, "downloading", err)
 }
 
-// DebianProgram returns the path of a program. If it is not installed, its package is unpacked into the cache:
-// installing that would start a server.
-func DebianProgram(t T, name, debianPackage string) string {
+// fromConda installs packages of conda-forge in the cache, under a name, and returns the folder of their programs.
+func fromConda(t T, name string, packages ...string) string {
 	t.Helper()
-	if path, err := exec.LookPath(name); err == nil {
-		return path
+	conda, recipe := condaClient(), strings.Join(packages, " ")
+	if conda == "" {
+		lacking(t, errors.New("install micromamba, so that these can be fetched from conda-forge: "+recipe))
 	}
-	if _, err := exec.LookPath("apt-get"); err != nil {
-		lacking(t, errors.New("no "+name+" found: install "+debianPackage))
-	}
-	dir := Cached(t, debianPackage, "unpacked", func(dir string) {
-		Check(t, "making a folder in the cache", os.MkdirAll(dir, 0o755))
-		const script = `cd "$0" && { apt-get download "$1" || { apt-get update -q && apt-get download "$1"; }; } && dpkg-deb -x ./*.deb . && rm ./*.deb`
-		download(t, "sh", "-c", script, dir, debianPackage)
+	dir := cached(t, name, recipe, func(dir string) {
+		download(t, conda, append([]string{"create", "--yes", "--quiet", "--prefix", dir, "--override-channels", "--channel", "conda-forge"}, packages...)...)
 	})
-	return filepath.Join(dir, "usr", "bin", name)
+	return filepath.Join(dir, "bin")
+}
+
+// condaClient names a program that installs from conda-forge, or is empty if there is none.
+func condaClient() string {
+	for _, name := range []string{"micromamba", "mamba", "conda"} {
+		if _, err := exec.LookPath(name); err == nil {
+			return name
+		}
+	}
+	return ""
+}
+
+func aptInstall(t T, packages string) {
+	t.Helper()
+	t.Logf("installing %s with apt-get", packages)
+	download(t, "sh", "-c", "apt-get update -q && DEBIAN_FRONTEND=noninteractive apt-get install -qy -o DPkg::Lock::Timeout=600 "+packages)
 }

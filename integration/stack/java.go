@@ -3,7 +3,6 @@ package stack
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -78,7 +77,7 @@ func jars(t T, name string, artifacts []string, mavenArgs ...string) string {
 			part[0], part[1], part[2])
 	}
 	pom.WriteString("</dependencies></project>")
-	dir := Cached(t, name, pom.String()+strings.Join(mavenArgs, " "), func(dir string) {
+	dir := cached(t, name, pom.String()+strings.Join(mavenArgs, " "), func(dir string) {
 		maven(t, writeFile(t, dir, "pom.xml", pom.String()), append(mavenArgs,
 			"dependency:copy-dependencies", "-DincludeScope=runtime", "-DoutputDirectory="+filepath.Join(dir, "jars"))...)
 	})
@@ -110,25 +109,4 @@ func java(options []string, args ...string) *exec.Cmd {
 	}
 	always := []string{"-Djava.net.preferIPv4Stack=true", "-Dorg.apache.logging.log4j.level=INFO", "-XX:-UsePerfData"}
 	return exec.Command("java", slices.Concat(always, options, args)...)
-}
-
-// Properties are settings by name: of a connector, a broker, a worker or PostgreSQL.
-type Properties = map[string]string
-
-// Merge returns the union of several sets of properties; of two values for one name, the later wins.
-func Merge(sets ...Properties) Properties {
-	merged := Properties{}
-	for _, set := range sets {
-		maps.Copy(merged, set)
-	}
-	return merged
-}
-
-func propertiesText(properties Properties) string {
-	escape := strings.NewReplacer(`\`, `\\`, "\n", `\n`)
-	var text strings.Builder
-	for _, name := range slices.Sorted(maps.Keys(properties)) {
-		fmt.Fprintf(&text, "%s=%s\n", name, escape.Replace(properties[name]))
-	}
-	return text.String()
 }

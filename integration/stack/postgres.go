@@ -28,14 +28,13 @@ type Postgres struct {
 
 // PostgresConfig says how a server differs from the shared one.
 type PostgresConfig struct {
-	Version    int               // the major version; 0 is that of the environment, or the newest that can be had
-	Extension  Extension         // one that the installation must have; this may decide the version
-	Settings   Properties        // for postgresql.conf
-	HBA        []string          // lines of pg_hba.conf, put before those that trust everybody on loopback
-	Files      map[string]string // contents by name, put in the data folder: certificates, standby.signal
-	InitdbArgs []string          // further arguments of initdb
-	Locale     string            // such as ja_JP: compiled for this server, whose settings may then name it, with .UTF-8
-	CopyOf     *Postgres         // start from a base backup of this private server, as its standby
+	Version   int               // the major version; 0 is that of the environment, or the newest that can be had
+	Extension Extension         // one that the installation must have; this may decide the version
+	Settings  Properties        // for postgresql.conf
+	HBA       []string          // lines of pg_hba.conf, put before those that trust everybody on loopback
+	Files     map[string]string // contents by name, put in the data folder: certificates, standby.signal
+	Locale    string            // such as ja_JP: compiled for this server, whose settings may then name it, with .UTF-8
+	CopyOf    *Postgres         // start from a base backup of this private server, as its standby
 }
 
 var postgresSettings = Properties{
@@ -67,9 +66,7 @@ func StartPostgres(t T, config PostgresConfig) *Postgres {
 	if from := config.CopyOf; from != nil {
 		p.Tool(t, "pg_basebackup", "-D", p.DataDir, "-d", from.URL("postgres"), "-R", "--checkpoint=fast", "--no-sync")
 	} else {
-		p.Tool(t, "initdb", append([]string{
-			"-D", p.DataDir, "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync",
-		}, config.InitdbArgs...)...)
+		p.Tool(t, "initdb", "-D", p.DataDir, "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync")
 	}
 
 	if config.Locale != "" {

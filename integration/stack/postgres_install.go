@@ -32,6 +32,12 @@ type installation struct {
 	version int
 }
 
+// PostgresPrograms returns the folder that holds psql and PostgreSQL's other programs.
+func PostgresPrograms(t T) string {
+	t.Helper()
+	return postgresBin(t, 0, "")
+}
+
 // postgresBin finds PostgreSQL's programs, and installs them if it must.
 // Version 0 is the newest that can be had: conda-forge has them all, the system's packages only one.
 func postgresBin(t T, version int, extension Extension) string {
@@ -42,12 +48,12 @@ func postgresBin(t T, version int, extension Extension) string {
 		version, err = strconv.Atoi(text)
 		Check(t, envPostgresVersion+" must be a major version, such as 18", err)
 	}
-	if conda := condaProgram(); conda != "" && extension != PostGIS {
+	if condaClient() != "" && extension != PostGIS {
 		version = cmp.Or(version, newestPostgres)
 		if bin := findPostgres(t, version, extension); bin != "" {
 			return bin
 		}
-		return installFromConda(t, conda, version, extension)
+		return installFromConda(t, version, extension)
 	}
 	if bin := findPostgres(t, version, extension); bin != "" {
 		return bin
@@ -98,8 +104,8 @@ func installations(t T) []installation {
 		matches, _ := filepath.Glob(pattern) // fails only on a malformed pattern
 		bins = append(bins, matches...)
 	}
-	cached, _ := filepath.Glob(filepath.Join(cacheRoot(t), "postgresql-*.done"))
-	for _, marker := range cached {
+	markers, _ := filepath.Glob(filepath.Join(cacheRoot(t), "postgresql-*.done"))
+	for _, marker := range markers {
 		bins = append(bins, filepath.Join(strings.TrimSuffix(marker, ".done"), "bin"))
 	}
 
@@ -124,26 +130,13 @@ func (i installation) has(extension Extension) bool {
 	return err == nil
 }
 
-func condaProgram() string {
-	for _, name := range []string{"micromamba", "mamba", "conda"} {
-		if _, err := exec.LookPath(name); err == nil {
-			return name
-		}
-	}
-	return ""
-}
-
-func installFromConda(t T, conda string, version int, extension Extension) string {
+func installFromConda(t T, version int, extension Extension) string {
 	t.Helper()
 	packages := []string{fmt.Sprintf("postgresql=%d", version)}
 	if extension == PgVector {
 		packages = append(packages, "pgvector")
 	}
-	dir := Cached(t, fmt.Sprintf("postgresql-%d", version), strings.Join(packages, " "), func(dir string) {
-		create := []string{"create", "--yes", "--quiet", "--prefix", dir, "--override-channels", "--channel", "conda-forge"}
-		download(t, conda, append(create, packages...)...)
-	})
-	return filepath.Join(dir, "bin")
+	return fromConda(t, fmt.Sprintf("postgresql-%d", version), packages...)
 }
 
 func debianPackages(version int, extension Extension) string {

@@ -133,6 +133,19 @@ func (p *Process) Wait(t T) int {
 	return p.cmd.ProcessState.ExitCode()
 }
 
+// AwaitExit waits for the process to end, and fails unless it has the exit status, and each of parts in its output.
+func (p *Process) AwaitExit(t T, status int, parts ...string) {
+	t.Helper()
+	if got := p.Wait(t); got != status {
+		t.Fatalf("%s ended with status %d, not %d", p.name, got, status)
+	}
+	for _, part := range parts {
+		if !strings.Contains(p.Log(), part) {
+			t.Fatalf("the output of %s lacks %q", p.name, part)
+		}
+	}
+}
+
 // Stop sends SIGTERM and returns the exit status.
 func (p *Process) Stop(t T) int {
 	t.Helper()

@@ -3,6 +3,7 @@ package stack
 import (
 	"context"
 	"errors"
+	"os/exec"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -54,6 +55,16 @@ func (k *Kafka) ReadAll(t T, topics ...string) []*kgo.Record {
 	r := k.reader(t, topics)
 	defer r.client.Close()
 	return r.Rest(t)
+}
+
+// Kcat reads topics to their ends with librdkafka's defaults, and returns the records as `kcat -J` prints them.
+func (k *Kafka) Kcat(t T, topics ...string) (lines string) {
+	t.Helper()
+	program := systemProgram(t, "kcat", "kcat")
+	for _, topic := range topics {
+		lines += RunCommand(t, "kcat", exec.Command(program, "-b", k.Addr, "-C", "-t", topic, "-e", "-J"))
+	}
+	return lines
 }
 
 // Next waits for the next n records.

@@ -26,11 +26,10 @@ type Registry struct {
 // URL returns the address of the Confluent-compatible API: the value for schema.registry.url.
 func (r *Registry) URL() string { return "http://" + r.Addr + "/apis/ccompat/v6" }
 
-// StartRegistry starts a private registry.
-func StartRegistry(t T) *Registry {
+func startRegistry(t T) *Registry {
 	t.Helper()
 	NeedJava(t)
-	dir := Cached(t, "registry", registryPOM+registryBean, func(dir string) { buildRegistry(t, dir) })
+	dir := cached(t, "registry", registryPOM+registryBean, func(dir string) { buildRegistry(t, dir) })
 	r := &Registry{Server{Addr: FreeAddr(t), name: "registry", stop: syscall.SIGTERM, kill: syscall.SIGKILL}}
 	r.command = func() *exec.Cmd {
 		return java(nil, "-Dquarkus.http.host="+r.Host(), "-Dquarkus.http.port="+r.Port(),

@@ -13,9 +13,9 @@ const (
 	EnvPostgres = "WALPOST_TEST_POSTGRES"
 	EnvKafka    = "WALPOST_TEST_KAFKA"
 	EnvConnect  = "WALPOST_TEST_CONNECT"
-	EnvRegistry = "WALPOST_TEST_REGISTRY"
 	EnvBinary   = "WALPOST_TEST_BINARY"
 
+	envRegistry        = "WALPOST_TEST_REGISTRY"
 	envPostgresVersion = "WALPOST_TEST_POSTGRES_VERSION"
 )
 
@@ -127,9 +127,9 @@ func SharedRegistry(t T) *Registry {
 	t.Helper()
 	NeedJava(t)
 	return sharedRegistry.Get(t, func(t T) *Registry {
-		if addr := os.Getenv(EnvRegistry); addr != "" {
+		if addr := os.Getenv(envRegistry); addr != "" {
 			return &Registry{Server: Server{Addr: addr}}
 		}
-		return StartRegistry(t)
+		return startRegistry(t)
 	})
 }

@@ -188,10 +188,7 @@ func TestATopicThatCannotBeTrustedIsRefused(t *testing.T) {
 		"set it to compact": prepare("delete", key, "{}"),
 		"upgrade this one":  prepare("compact", key, `{"format":2,"connector":[]}`),
 	} {
-		process := stack.StartWalpost(t, "worker", w.file)
-		if status := process.Wait(t); status != 1 || !strings.Contains(process.Stderr(), cure) {
-			t.Errorf("exit status %d, want 1 and %q: %s", status, cure, process.Stderr())
-		}
+		stack.StartWalpost(t, "worker", w.file).AwaitExit(t, 1, cure)
 	}
 
 	// This is format 1, which every later release must read.

@@ -2,28 +2,9 @@ package stack
 
 import (
 	"fmt"
-	"io"
-	"net/http"
 	"strconv"
 	"strings"
 )
-
-// Get returns the status and the body of the answer to a GET request.
-func Get(t T, url string) (int, string, error) {
-	ctx, cancel := step(t)
-	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
-		return 0, "", err
-	}
-	response, err := http.DefaultClient.Do(req)
-	if err != nil {
-		return 0, "", err
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	return response.StatusCode, string(body), err
-}
 
 // Monitored is a walpost that serves metrics and health.
 type Monitored struct {

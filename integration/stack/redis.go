@@ -1,0 +1,24 @@
+package stack
+
+import (
+	"net"
+	"os/exec"
+	"syscall"
+)
+
+// StartRedis starts a private Redis that keeps nothing on disk.
+func StartRedis(t T) *Server {
+	t.Helper()
+	program := systemProgram(t, "redis-server", "redis")
+	s := &Server{Addr: FreeAddr(t), name: "redis", stop: syscall.SIGTERM, kill: syscall.SIGKILL}
+	s.command = func() *exec.Cmd { return exec.Command(program, "--bind", s.Host(), "--port", s.Port(), "--save", "") }
+	s.ready = func(T) error {
+		conn, err := net.Dial("tcp", s.Addr)
+		if err != nil {
+			return err
+		}
+		return conn.Close()
+	}
+	s.launch(t)
+	return s
+}
