@@ -3,17 +3,12 @@ package emit
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
-	"encoding/json"
 	"fmt"
 	"log/slog"
-	"time"
 
 	"github.com/google/uuid"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/walpost/walpost/connector/internal/catalog"
 	"github.com/walpost/walpost/connector/internal/plan"
 	"github.com/walpost/walpost/connector/internal/publish"
 	"github.com/walpost/walpost/envelope"
@@ -100,104 +95,4 @@ func (e *Emitter) Ship(ctx context.Context) error { return e.ship(ctx) }
 // Log writes a line once what has been added so far is committed.
 func (e *Emitter) Log(level slog.Level, message string, attributes ...any) {
 	e.batch.OnCommit(func() { e.log.Log(context.Background(), level, message, attributes...) })
-}
-
-// Table is a table in one shape, with its plan and its topic.
-type Table struct {
-	*catalog.Table
-	// Topic is where its records go. If transforms send them to several topics or to none, it need not exist.
-	Topic *publish.Topic
-	// Describe, if it is set, gives a new description when a row does not fit the schema. ALTER TYPE … ADD VALUE,
-	// for one, sends no Relation message.
-	Describe func(context.Context) (*catalog.Table, error)
-
-	plan   *plan.Table
-	name   string
-	stored *offsets.Table
-	tally  *tally
-	shape  string // a fingerprint of plan.Shape
-	// described is set if its topic has all its events, as envelopes, and so far no others.
-	described bool
-	// scattered is set if Topic is only a name.
-	scattered   bool
-	reselection reselection
-}
-
-// Table compiles a table's plan, and makes sure of its topic.
-func (e *Emitter) Table(ctx context.Context, source *catalog.Table) (*Table, error) {
-	compiled, err := e.plans.Table(ctx, source)
-	if err != nil {
-		return nil, err
-	}
-	t := &Table{Table: source, plan: compiled, name: source.String(), stored: e.state.Table(source.Schema, source.Name)}
-	if err := e.findTopic(ctx, t); err != nil {
-		return nil, err
-	}
-	if err := e.planReselection(t); err != nil {
-		return nil, err
-	}
-	compiled.Shape.Topic = t.Topic.Name
-	shape, err := json.Marshal(compiled.Shape)
-	if err != nil {
-		return nil, fmt.Errorf("describing table %s: %w", source, err)
-	}
-	sum := sha256.Sum256(shape)
-	t.shape = hex.EncodeToString(sum[:8])
-	return t, nil
-}
-
-func (e *Emitter) recompile(ctx context.Context, t *Table) error {
-	source := t.Table
-	if t.Describe != nil {
-		var err error
-		if source, err = t.Describe(ctx); err != nil {
-			return err
-		}
-	}
-	wider, err := e.Table(ctx, source)
-	if err == nil {
-		wider.Describe = t.Describe
-		*t = *wider
-	}
-	return err
-}
-
-// Announce publishes a table's shape for the events from version on, unless it is the last one published.
-// The shape of an empty table lets a sink create it.
-func (e *Emitter) Announce(t *Table, version envelope.Version) error {
-	if t.stored.Shape == t.shape || !e.describes(t) {
-		return nil
-	}
-	shape := t.plan.Shape
-	shape.Since = version
-	value, err := json.Marshal(envelope.Control{Format: envelope.ControlFormat, Table: &shape})
-	if err != nil {
-		return fmt.Errorf("describing table %s: %w", t.name, err)
-	}
-	key, _ := version.AppendText([]byte("table " + t.Topic.Name + " ")) // It cannot fail.
-	if size := publish.Size(key, value, nil); size > e.control.Limit {
-		return e.tooLarge("the description of table "+t.name, size, e.control)
-	}
-	e.batch.Add(e.control.Name, key, value, nil, time.Now())
-	if t.stored.Shape != "" && t.Describe != nil {
-		e.log.Info("a table's schema has changed; if ADD COLUMN … DEFAULT or a new type changed its existing rows, PostgreSQL sends no events for them, "+
-			"and `walpost snapshot FILE TABLE` publishes them", "table", t.name)
-	}
-	t.stored.Shape = t.shape
-	e.state.Touch(t.stored)
-	return nil
-}
-
-func (e *Emitter) announceFresh(t *Table, version envelope.Version) error {
-	if e.transaction.replay {
-		return nil
-	}
-	return e.Announce(t, version)
-}
-
-// Floor tells consumers that the table's rows below version are gone.
-func (e *Emitter) Floor(t *Table, version envelope.Version, cause envelope.FloorCause) {
-	if e.describes(t) {
-		e.batch.AddFloor(envelope.Floor{Topic: t.Topic.Name, Schema: t.Schema, Name: t.Name, Version: version, Cause: cause})
-	}
 }

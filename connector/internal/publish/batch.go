@@ -122,6 +122,13 @@ func (b *Batch) Remove(mark Mark, topic string, n int) {
 	b.records = b.records[:mark.records+len(kept)]
 }
 
+// Replace puts other records in the place of those that were added after mark, whose bytes stay where they are.
+func (b *Batch) Replace(mark Mark, records []kgo.Record) {
+	clear(b.records[mark.records:])
+	b.records = append(b.records[:mark.records], records...)
+	b.size += len(records) * recordBytes
+}
+
 func (b *Batch) reset() {
 	b.Rewind(Mark{})
 	if b.large != nil {

@@ -56,10 +56,3 @@ func Letters(record *kgo.Record, topic *Topic, connector, cause string) ([]kgo.R
 	}
 	return letters, nil
 }
-
-// Replace puts other records in the place of those that were added after mark, whose bytes stay where they are.
-func (b *Batch) Replace(mark Mark, records []kgo.Record) {
-	clear(b.records[mark.records:])
-	b.records = append(b.records[:mark.records], records...)
-	b.size += len(records) * recordBytes
-}

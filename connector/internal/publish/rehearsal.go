@@ -92,16 +92,6 @@ func (r *Rehearsal) note(name string, adjust func(*config.TopicCreation)) (*Topi
 	return topic, nil
 }
 
-// take sets what is among a topic's settings.
-func (t *Topic) take(settings map[string]string) {
-	if policy, ok := settings["cleanup.policy"]; ok {
-		t.Compacted = strings.Contains(policy, "compact")
-	}
-	if limit, err := strconv.Atoi(settings["max.message.bytes"]); err == nil {
-		t.Limit = min(limit, highestLimit)
-	}
-}
-
 // Compare finds what keeps the cluster from taking the records, or from keeping them as they are meant.
 // Afterwards each [Topic] that was handed out has the settings that the real one has, or would get.
 func (r *Rehearsal) Compare(ctx context.Context, p *Publisher) (finding.List, error) {
@@ -129,12 +119,8 @@ func (r *Rehearsal) Compare(ctx context.Context, p *Publisher) (finding.List, er
 		return r.found, fmt.Errorf("reading the topics' settings: %w", err)
 	}
 	for _, topic := range described {
-		settings := map[string]string{}
-		for _, setting := range topic.Configs {
-			settings[setting.Key] = setting.MaybeValue()
-		}
 		if topic.Err == nil {
-			r.compareTopic(topic.Name, admin[topic.Name], settings, brokers)
+			r.compareTopic(topic.Name, admin[topic.Name], settingsOf(topic), brokers)
 		}
 	}
 	const perRequest = 100 // A controller limits the partitions that one request may ask for.

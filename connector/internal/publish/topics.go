@@ -45,6 +45,24 @@ type Topic struct {
 	Limit int
 }
 
+// take sets what is among a topic's settings.
+func (t *Topic) take(settings map[string]string) {
+	if policy, ok := settings["cleanup.policy"]; ok {
+		t.Compacted = strings.Contains(policy, "compact")
+	}
+	if limit, err := strconv.Atoi(settings["max.message.bytes"]); err == nil {
+		t.Limit = min(limit, highestLimit)
+	}
+}
+
+func settingsOf(topic kadm.ResourceConfig) map[string]string {
+	settings := map[string]string{}
+	for _, setting := range topic.Configs {
+		settings[setting.Key] = setting.MaybeValue()
+	}
+	return settings
+}
+
 // Size returns what Limit must be for a record to fit.
 func Size(key, value []byte, headers []kgo.RecordHeader) int {
 	const lengths = 8
@@ -211,16 +229,7 @@ func (t *Topics) describe(ctx context.Context, name string) (*Topic, error) {
 		return nil, err
 	}
 	topic := &Topic{Name: name, Limit: defaultLimit}
-	for _, setting := range resource.Configs {
-		switch setting.Key {
-		case "cleanup.policy":
-			topic.Compacted = strings.Contains(setting.MaybeValue(), "compact")
-		case "max.message.bytes":
-			if limit, err := strconv.Atoi(setting.MaybeValue()); err == nil {
-				topic.Limit = min(limit, highestLimit)
-			}
-		}
-	}
+	topic.take(settingsOf(resource))
 	return topic, nil
 }
 
