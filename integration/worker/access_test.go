@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"encoding/base64"
 	"net/http"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -112,6 +113,16 @@ func TestBadBodiesAreRefusedWithTheCure(t *testing.T) {
 	w.want(t, 400, "PUT", "/connectors/x/config", request("x", s.Connector()), "properties alone")
 	w.want(t, 400, "POST", "/connectors", request("x", s.Connector(), props{"table.include.lsit": "a", "snapshot.mode": "b"}), "2 error(s)", "did you mean table.include.list?")
 	w.want(t, 400, "POST", "/connectors", request(strings.Repeat("x", 256), s.Connector()), "255 bytes")
+
+	many := func(prefix string) props {
+		properties := props{}
+		for i := range 1500 {
+			properties[prefix+strconv.Itoa(i)] = "x"
+		}
+		return properties
+	}
+	w.want(t, 201, "POST", "/connectors", stoppedRequest("many", s.Connector(), many("internal.a")))
+	w.want(t, 400, "PATCH", "/connectors/many/config", many("internal.b"), "2000 properties")
 
 	large := strings.Repeat("x", 300<<10)
 	w.want(t, 413, "POST", "/connectors", request("x", s.Connector(), props{"internal.a": large, "internal.b": large}), "512 KiB")

@@ -6,9 +6,11 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/walpost/walpost/integration/stack"
 )
@@ -148,6 +150,34 @@ func TestChangesThroughSeveralWorkersAtOnceAreAllKept(t *testing.T) {
 		if got := w.want(t, 200, "GET", "/connectors/orders/config", nil).text; strings.Count(got, "made") != requests {
 			t.Errorf("a patch is lost: %s", got)
 		}
+	}
+}
+
+func TestAChangeIsReportedAsMadeThoughItsCommitWentUnanswered(t *testing.T) {
+	t.Parallel()
+	s, group := newShop(t), newGroup(t)
+	other := startWorker(t, group)
+	var losing atomic.Bool
+	proxy := stack.KafkaProxies(t, []*stack.Kafka{stack.SharedKafka(t)}, func(request stack.KafkaRequest) bool {
+		if request.Key != kmsg.EndTxn || !losing.Swap(false) {
+			return true
+		}
+		// The commit arrives. Before it can be asked for again, the other worker takes the transactional id.
+		delivered := request.Deliver()
+		if got, err := other.try(t, "PUT", "/connectors/absent/pause", nil); delivered != nil || got.status != http.StatusNotFound {
+			t.Errorf("delivering the commit gave %v, and the other worker %v %s", delivered, err, got.text)
+		}
+		return false
+	})[0]
+	w := startWorker(t, group, props{"bootstrap.servers": proxy.Addr})
+
+	losing.Store(true)
+	w.want(t, 201, "POST", "/connectors", stoppedRequest("orders", s.Connector()))
+	if losing.Swap(true) {
+		t.Fatal("no commit came through the proxy")
+	}
+	if w.want(t, 204, "DELETE", "/connectors/orders", nil).header.Get("Walpost-Notice") == "" {
+		t.Error("there is no notice of the slot")
 	}
 }
 

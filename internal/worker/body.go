@@ -19,7 +19,10 @@ const (
 	maxName       = 255
 )
 
-var errTooLarge = refusef(http.StatusRequestEntityTooLarge, "A request's body, and a connector's configuration, may have up to %d KiB", maxBody>>10)
+var (
+	errTooLarge = refusef(http.StatusRequestEntityTooLarge, "A request's body, and a connector's configuration, may have up to %d KiB", maxBody>>10)
+	errTooMany  = refusef(http.StatusBadRequest, "A connector may have up to %d properties", maxProperties)
+)
 
 // readBody decodes a request's JSON. Shape says what that should look like.
 func readBody(r *http.Request, into any, shape string) error {
@@ -70,7 +73,7 @@ func (p *properties) UnmarshalJSON(text []byte) error {
 		return err
 	}
 	if len(raw) > maxProperties {
-		return refusef(http.StatusBadRequest, "A connector may have up to %d properties", maxProperties)
+		return errTooMany
 	}
 	*p = make(properties, len(raw))
 	for name, literal := range raw {

@@ -21,6 +21,9 @@ func (w *worker) accept(ctx context.Context, name string, posted map[string]stri
 		return nil, refusef(http.StatusBadRequest, "Connector name configuration (%s) doesn't match connector name in the URL (%s)", given, name)
 	}
 	posted["name"] = name
+	if len(posted) > maxProperties { // Patches add up, and what is stored must fit in a request again.
+		return nil, errTooMany
+	}
 	if _, err := pluginOf(posted); err != nil {
 		return nil, err
 	}

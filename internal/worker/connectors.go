@@ -2,6 +2,7 @@ package worker
 
 import (
 	"crypto/rand"
+	"errors"
 	"maps"
 	"net/http"
 	"net/url"
@@ -171,7 +172,7 @@ func (w *worker) configure(r *http.Request, name string, initial state, propose 
 			next := reconfigured(now, accepted, initial)
 			return next, w.rivalry(name, next)
 		})
-		if err == errOvertaken { //nolint:errorlint // It is never wrapped.
+		if errors.Is(err, errOvertaken) {
 			continue
 		} else if err != nil {
 			return reply{}, err

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"reflect"
 	"strconv"
 	"sync"
 	"time"
@@ -20,12 +19,8 @@ import (
 	"github.com/walpost/walpost/internal/retry"
 )
 
-const (
-	// storeTimeout bounds one dealing with the topic.
-	storeTimeout = 30 * time.Second
-	// changeTimeout is how long the transaction of a worker that died can hold back the topic's readers.
-	changeTimeout = 10 * time.Second
-)
+// storeTimeout bounds one dealing with the topic.
+const storeTimeout = 30 * time.Second
 
 // store is the workers' topic. Every worker reads all of it, and so has the same view.
 type store struct {
@@ -196,87 +191,4 @@ func (s *store) tell(ctx context.Context, records ...*kgo.Record) error {
 		return fmt.Errorf("writing to topic %s: %w", s.cfg.Topic(), err)
 	}
 	return s.reach(ctx, records[len(records)-1].Offset+1)
-}
-
-// change stores what decide makes of a connector's latest wish, and returns that. Nil stands for no connector, both ways.
-// Decide may be called more than once, and its error ends the change.
-//
-// The workers have no leader. Instead they share one transactional id: each takes it over before it reads, so of two
-// that have read the same wish only the later can commit, and the other begins again.
-func (s *store) change(ctx context.Context, name string, decide func(*wish) (*wish, error)) (*wish, error) {
-	// A caller that hangs up must not leave a transaction open.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
-	defer cancel()
-	select {
-	case s.changing <- struct{}{}:
-		defer func() { <-s.changing }()
-	case <-ctx.Done():
-		return nil, fmt.Errorf("waiting for earlier changes: %w", ctx.Err())
-	}
-	// A commit that races with another worker's fence may get UNKNOWN_SERVER_ERROR. The next fence settles it either way.
-	var doubtful *wish
-	var inDoubt bool
-	once := func(now *wish) (*wish, error) {
-		if inDoubt && reflect.DeepEqual(now, doubtful) {
-			return now, nil
-		}
-		return decide(now)
-	}
-	for backoff := (retry.Backoff{Max: 2 * time.Second}); ; {
-		next, err := s.tryChange(ctx, name, once)
-		switch {
-		case err == nil:
-			return next, s.catchUp(ctx)
-		case errors.Is(err, errInDoubt) && errors.Is(err, kerr.UnknownServerError):
-			doubtful, inDoubt = next, true
-		case !isFenced(err) && !errors.Is(err, kerr.UnknownServerError):
-			return nil, err
-		}
-		if !backoff.Wait(ctx) {
-			return nil, err
-		}
-	}
-}
-
-// errInDoubt comes with the wish that was written.
-var errInDoubt = errors.New("the change may or may not have been made")
-
-func (s *store) tryChange(ctx context.Context, name string, decide func(*wish) (*wish, error)) (*wish, error) {
-	client, err := s.connect(ctx, kgo.TransactionalID("walpost-worker."+s.cfg.Group), kgo.TransactionTimeout(changeTimeout))
-	if err != nil {
-		return nil, err
-	}
-	hangUp := sync.OnceFunc(client.Close)
-	defer hangUp()
-	defer context.AfterFunc(ctx, hangUp)() // Nothing else makes it give up a record that it has sent.
-	if _, _, err := client.ProducerID(ctx); err != nil {
-		return nil, fmt.Errorf("taking over the workers' transactional id: %w", err)
-	}
-	if err := s.catchUp(ctx); err != nil {
-		return nil, err
-	}
-	now := s.wish(name)
-	next, err := decide(now)
-	if err != nil {
-		return nil, err
-	}
-	var stored *value
-	if next != nil {
-		stored = &value{Connector: next}
-	}
-	if err = client.BeginTransaction(); err == nil {
-		err = client.ProduceSync(ctx, encode(key{Kind: connectorKind, Connector: name}, stored)).FirstErr()
-	}
-	if err != nil {
-		return nil, fmt.Errorf("writing to topic %s: %w", s.cfg.Topic(), err)
-	}
-	if err := client.EndTransaction(ctx, kgo.TryCommit); err != nil {
-		return next, fmt.Errorf("committing to topic %s, so that %w: %w", s.cfg.Topic(), errInDoubt, err)
-	}
-	return next, nil
-}
-
-func isFenced(err error) bool {
-	return errors.Is(err, kerr.ProducerFenced) || errors.Is(err, kerr.InvalidProducerEpoch) || errors.Is(err, kerr.InvalidTxnState) ||
-		errors.Is(err, kerr.TransactionAbortable) || errors.Is(err, kerr.InvalidProducerIDMapping) || errors.Is(err, kerr.ConcurrentTransactions)
 }
