@@ -32,7 +32,7 @@ func (m *monitoring) start(log *slog.Logger) (_ *monitor.Monitor, stop func(), _
 	if m.patience < leastPatience {
 		return nil, nil, usagef("--stall-after is %s; it must be at least %s", m.patience, leastPatience)
 	}
-	tasks := monitor.New(m.patience)
+	tasks := monitor.New(m.patience, version())
 	if m.address == "" {
 		return tasks, func() {}, nil
 	}

@@ -34,7 +34,7 @@ They are kept in a Kafka topic. Workers with one group.id are each other's stand
 			return err
 		}
 		defer stop()
-		return worker.Run(cmd.Context(), cfg, tasks, version(), app.log)
+		return worker.Run(cmd.Context(), cfg, tasks, app.log)
 	}
 	return cmd
 }

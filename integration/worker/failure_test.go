@@ -2,6 +2,7 @@ package worker_test
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"strings"
 	"sync/atomic"
@@ -57,6 +58,22 @@ func TestAFailedConnectorLeavesTheRestAlone(t *testing.T) {
 	stack.Await(t, "an end to its metrics", func() bool { return !strings.Contains(w.do(t, "GET", "/metrics", nil).text, `name="bad"`) })
 }
 
+func TestAConnectorThatCouldNotStartIsRefusedUnlessItIsToStayStopped(t *testing.T) {
+	t.Parallel()
+	s := newShop(t)
+	s.Exec(t, "CREATE ROLE "+s.Name+" LOGIN")
+	config, cure := stack.Merge(s.Connector(), props{"name": "orders", "database.user": s.Name}), "REPLICATION"
+	w := startWorker(t, newGroup(t))
+	found := decoded[struct {
+		Configs []struct{ Value struct{ Errors []string } }
+	}](t, w.want(t, 200, "PUT", "/connector-plugins/PostgresConnector/config/validate", config))
+	if errors := fmt.Sprint(found.Configs); !strings.Contains(errors, cure) {
+		t.Errorf("validation finds only %s", errors)
+	}
+	w.want(t, 400, "POST", "/connectors", request("orders", config), cure)
+	w.want(t, 201, "POST", "/connectors", stoppedRequest("orders", config))
+}
+
 // tripwire is a log that panics, in the goroutine that writes to it, at the next line with a certain message.
 type tripwire struct{ message *atomic.Value }
 
@@ -78,7 +95,7 @@ func TestAPanicFailsOnlyItsConnector(t *testing.T) {
 	cfg, err := config.LoadWorker(w.file, nil)
 	stack.Check(t, "loading", err)
 	ended := make(chan error)
-	go func() { ended <- inprocess.Run(t.Context(), cfg, monitor.New(0), "test", slog.New(wire)) }()
+	go func() { ended <- inprocess.Run(t.Context(), cfg, monitor.New(0, "test"), slog.New(wire)) }()
 	t.Cleanup(func() { stack.Check(t, "running the worker", <-ended) })
 	stack.Eventually(t, func() error {
 		_, err := w.try(t, "GET", "/health", nil)

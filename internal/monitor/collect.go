@@ -1,7 +1,6 @@
 package monitor
 
 import (
-	"runtime/debug"
 	"strings"
 	"time"
 
@@ -67,11 +66,7 @@ type collector struct{ monitor *Monitor }
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
-	version := "(devel)"
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		version = info.Main.Version
-	}
-	out <- prometheus.MustNewConstMetric(buildInfo, prometheus.GaugeValue, 1, version)
+	out <- prometheus.MustNewConstMetric(buildInfo, prometheus.GaugeValue, 1, c.monitor.version)
 	for _, t := range c.monitor.all() {
 		// Gathered first, so that a slow scrape does not hold the task's lock.
 		for _, series := range t.series() {

@@ -18,6 +18,7 @@ const DefaultPatience = 30 * time.Second
 // Monitor holds the tasks of a process. It is safe for concurrent use.
 type Monitor struct {
 	patience time.Duration
+	version  string
 	// served is set once anybody can ask for metrics.
 	served atomic.Bool
 
@@ -26,9 +27,12 @@ type Monitor struct {
 }
 
 // New returns a monitor for which a task is stalled after patience without progress. Zero means [DefaultPatience].
-func New(patience time.Duration) *Monitor {
-	return &Monitor{patience: cmp.Or(patience, DefaultPatience)}
+func New(patience time.Duration, version string) *Monitor {
+	return &Monitor{patience: cmp.Or(patience, DefaultPatience), version: version}
 }
+
+// Version returns that of walpost, as it was given to [New].
+func (m *Monitor) Version() string { return m.version }
 
 // Add returns a new task, which is [Starting]. It replaces any other of that kind and name.
 func (m *Monitor) Add(kind Kind, name string) *Task {

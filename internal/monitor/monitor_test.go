@@ -31,7 +31,7 @@ type rig struct {
 
 func withRig(t *testing.T, test func(r rig)) {
 	synctest.Test(t, func(t *testing.T) {
-		m := New(0)
+		m := New(0, "v1.2.3")
 		r := rig{m.Add(Connector, "shop"), t, http.NewServeMux()}
 		m.Mount(r.mux)
 		r.Enter(Streaming, "")
@@ -161,6 +161,10 @@ func TestTheSourceLagStandsStillBetweenSamplesAndGrowsWithoutThem(t *testing.T) 
 		time.Sleep(time.Minute - r.SampleEvery())
 		r.want("/metrics", 200, series+"62\n")
 	})
+}
+
+func TestTheBuildInfoHasTheVersionThatWasGiven(t *testing.T) {
+	withRig(t, func(r rig) { r.want("/metrics", 200, `walpost_build_info{version="v1.2.3"} 1`) })
 }
 
 func TestANameThatIsNotUTF8SpoilsNoScrape(t *testing.T) {

@@ -20,8 +20,8 @@ type Task struct {
 	mu     sync.Mutex
 	state  State // never Retrying or Stalled, which are worked out when asked for
 	detail string
-	// served is set once the task has been ready.
-	served bool
+	// wasReady is set once the task has got beyond Starting.
+	wasReady bool
 	// fault is the last of the passing faults that have come since there was progress.
 	fault *fault
 	// gaveUp is set if the task has failed of such a fault.
@@ -47,14 +47,18 @@ func From(ctx context.Context) *Task {
 	if t, ok := ctx.Value(taskKey{}).(*Task); ok {
 		return t
 	}
-	return newTask(New(0), "", "")
+	return newTask(New(0, ""), "", "")
 }
+
+// ErrInterlude is the cause with which a task's context ends if the task is to be run again, as after a pause.
+// That is not the stop that slot.drop.on.stop speaks of.
+var ErrInterlude = errors.New("the task is paused, or being restarted")
 
 // Run calls work and returns its error, after which the task is [Stopped] or [Failed]. Work must use the context
 // and the log that it is given. A task may be run again, and keeps its counters.
 func (t *Task) Run(ctx context.Context, log *slog.Logger, work func(context.Context, *slog.Logger) error) error {
 	t.mu.Lock()
-	t.state, t.detail, t.served, t.fault, t.gaveUp = Starting, "", false, nil, false
+	t.state, t.detail, t.wasReady, t.fault, t.gaveUp = Starting, "", false, nil, false
 	t.mu.Unlock()
 
 	reporting, stop := context.WithCancel(ctx)
@@ -106,7 +110,7 @@ func (t *Task) Served() bool { return t.monitor.served.Load() }
 func (t *Task) Enter(state State, detail string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.state, t.detail, t.served = state, detail, t.served || state != Starting
+	t.state, t.detail, t.wasReady = state, detail, t.wasReady || state != Starting
 	if state == Standby {
 		t.fault, t.figures.gauges = nil, gauges{slot: t.figures.slot}
 	}
@@ -156,7 +160,7 @@ func (t *Task) Status() Status {
 		s.State, s.Stage, s.For, s.Detail = Retrying, t.fault.stage, now.Sub(t.fault.since), t.fault.err.Error()
 		if stalled || s.For >= patience {
 			s.State = Stalled
-		} else if !t.served {
+		} else if !t.wasReady {
 			s.State = Starting
 		}
 	case stalled:

@@ -37,8 +37,8 @@ type worker struct {
 	checking chan struct{}
 }
 
-// Run serves the API and runs the connectors until ctx ends. Version is that of walpost.
-func Run(ctx context.Context, cfg *config.Worker, tasks *monitor.Monitor, version string, log *slog.Logger) error {
+// Run serves the API and runs the connectors until ctx ends.
+func Run(ctx context.Context, cfg *config.Worker, tasks *monitor.Monitor, log *slog.Logger) error {
 	const checksAtOnce = 4
 	sockets, err := listen(cfg.Listeners)
 	if err != nil {
@@ -46,7 +46,7 @@ func Run(ctx context.Context, cfg *config.Worker, tasks *monitor.Monitor, versio
 	}
 	defer sockets.close()
 	w := &worker{
-		cfg: cfg, log: log, version: version, process: rand.Text(), address: sockets.advertised(cfg),
+		cfg: cfg, log: log, version: tasks.Version(), process: rand.Text(), address: sockets.advertised(cfg),
 		copies: newCopies(cfg, tasks, log), checking: make(chan struct{}, checksAtOnce),
 	}
 	if w.store, err = openStore(ctx, cfg, log); err != nil {
