@@ -51,7 +51,7 @@ With --setup-sql it prints instead what an administrator runs so that the connec
 			} else if err != nil {
 				return err
 			}
-			if err := keepSink(pipeline, sink); err != nil {
+			if pipeline.Sinks, err = sinksNamed(pipeline.Sinks, sink); err != nil {
 				return err
 			}
 			if setup {
@@ -80,17 +80,6 @@ With --setup-sql it prints instead what an administrator runs so that the connec
 	cmd.MarkFlagsMutuallyExclusive("json", "setup-sql")
 	cmd.MarkFlagsMutuallyExclusive("source", "sink")
 	return cmd
-}
-
-// keepSink drops the other sinks, if one is named.
-func keepSink(pipeline *config.Pipeline, name string) error {
-	names := sinkNames(pipeline)
-	if at := slices.Index(names, name); at >= 0 {
-		pipeline.Sinks = pipeline.Sinks[at : at+1]
-	} else if name != "" {
-		return usagef("the file has no sink called %q, only %s", name, strings.Join(names, ", "))
-	}
-	return nil
 }
 
 func printSetup(cmd *cobra.Command, pipeline *config.Pipeline, admin string) (err error) {

@@ -41,15 +41,8 @@ func (a *app) completeSinks(_ *cobra.Command, args []string, _ string) (names []
 		options := a.options
 		options.Need = config.OnlySinks
 		if pipeline, err := config.Load(args[0], options); err == nil {
-			names = sinkNames(pipeline)
+			names = sinkNames(pipeline.Sinks)
 		}
 	}
 	return names, cobra.ShellCompDirectiveNoFileComp
-}
-
-func sinkNames(pipeline *config.Pipeline) (names []string) {
-	for _, sink := range pipeline.Sinks {
-		names = append(names, sink.Name)
-	}
-	return names
 }

@@ -4,10 +4,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/rivo/uniseg"
 )
@@ -75,6 +77,25 @@ func (t *table) print(out io.Writer) {
 		}
 		fmt.Fprintln(out, strings.TrimRight(line.String(), " "))
 	}
+}
+
+// printTables parts them by empty lines, and leaves out those that have only a heading.
+func printTables(out io.Writer, tables []*table) {
+	for i, t := range slices.DeleteFunc(tables, func(t *table) bool { return len(t.rows) < 2 }) {
+		if i > 0 {
+			fmt.Fprintln(out)
+		}
+		t.print(out)
+	}
+}
+
+// printable quotes text that would blur into its neighbours, or that a terminal would take for a command.
+func printable(text string) string {
+	odd := func(r rune) bool { return r == ' ' || r == utf8.RuneError || !unicode.IsPrint(r) }
+	if text == "" || text[0] == '"' || strings.ContainsFunc(text, odd) {
+		return strconv.Quote(text)
+	}
+	return text
 }
 
 // escaped spells out what would break a line or drive the terminal. Names and keys come from the database.

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"runtime"
-	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -63,24 +61,6 @@ Exit status: 0 done or stopped by a signal, 1 failed or findings, 2 bad usage or
 	return root
 }
 
-// release is set by the linker for a package.
-var release string
-
-// version is the release, or else what the Go tool took from the repository: a tag, or a pseudo-version with the commit.
-func version() string {
-	if release != "" {
-		return release
-	}
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "(devel)"
-}
-
-func versionLine() string {
-	return fmt.Sprintf("walpost version %s %s/%s %s\n", version(), runtime.GOOS, runtime.GOARCH, runtime.Version())
-}
-
 // oneFile is the arguments of a command that takes only FILE.
 func oneFile(_ *cobra.Command, args []string) error {
 	switch {
@@ -120,24 +100,4 @@ func (a *app) report(err error) {
 		return
 	}
 	fmt.Fprintln(os.Stderr, "walpost:", err)
-}
-
-// load reads FILE with the flags applied, and logs what in it has no effect.
-func (a *app) load(path string, need config.Need) (*config.Pipeline, error) {
-	options := a.options
-	options.Need = need
-	pipeline, err := config.Load(path, options)
-	if err != nil {
-		return nil, err
-	}
-	pipeline.Log(a.log)
-	return pipeline, nil
-}
-
-func (a *app) loadSource(path string) (*config.Source, error) {
-	pipeline, err := a.load(path, config.OnlySource)
-	if err != nil {
-		return nil, err
-	}
-	return pipeline.Source, nil
 }

@@ -4,9 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -62,17 +60,6 @@ expression for such names. The exit status is 1 if a table was not done.`,
 	flags.DurationVar(&patience, "timeout", time.Minute, "how long to wait for the connector to pick the signal up")
 	flags.BoolVar(&asJSON, "json", false, "print the outcomes as JSON")
 	return cmd
-}
-
-// qualified puts the tables that have no schema in public.
-func qualified(tables []string) []string {
-	tables = slices.Clone(tables)
-	for i, table := range tables {
-		if !strings.Contains(table, ".") {
-			tables[i] = "public." + table
-		}
-	}
-	return tables
 }
 
 // printOutcomes returns an error if any of them is a failure.

@@ -59,16 +59,6 @@ The exit status is 1 if a server cannot be asked or the slot is lost; lag and a 
 	return cmd
 }
 
-// printTables parts them by empty lines, and leaves out those that have only a heading.
-func printTables(out io.Writer, tables []*table) {
-	for i, t := range slices.DeleteFunc(tables, func(t *table) bool { return len(t.rows) < 2 }) {
-		if i > 0 {
-			fmt.Fprintln(out)
-		}
-		t.print(out)
-	}
-}
-
 func connectorTable(c *admin.ConnectorStatus, cfg *config.Source) *table {
 	list := newTable()
 	list.add("Connector:", c.Name)
@@ -97,7 +87,11 @@ func connectorTable(c *admin.ConnectorStatus, cfg *config.Source) *table {
 	case slot.Invalid != "":
 		list.add("Slot:", fmt.Sprintf("%s is invalidated (%s)", slot.Name, slot.Invalid))
 	default:
-		list.add("Slot:", slot.Name+map[bool]string{true: " (failover)"}[slot.Failover])
+		name := slot.Name
+		if slot.Failover {
+			name += " (failover)"
+		}
+		list.add("Slot:", name)
 		list.add("Slot lag:", fmt.Sprintf("%s; it holds %s of the log", formatBytes(slot.Lag), formatBytes(slot.Retained)))
 		list.add("Room left:", room(slot))
 	}

@@ -37,9 +37,7 @@ TABLE is schema.table, or a table of the schema public.`,
 				return err
 			}
 			if len(args) == 2 {
-				if printer.table = args[1]; !strings.Contains(printer.table, ".") {
-					printer.table = "public." + printer.table
-				}
+				printer.table = qualified(args[1:])[0]
 			}
 			printer.out, printer.skipFirst = cmd.OutOrStdout(), !fromBeginning
 			return app.tail(cmd.Context(), pipeline, &printer)
@@ -53,7 +51,7 @@ TABLE is schema.table, or a table of the schema public.`,
 func (a *app) tail(ctx context.Context, pipeline *config.Pipeline, printer *changePrinter) error {
 	var reader *config.Sink
 	if pipeline.Source != nil {
-		if pipeline.Source.Reroutes() && !strings.Contains(printer.table, ".") {
+		if pipeline.Source.Reroutes() && printer.table == "" {
 			return errors.New("the source's transforms choose its topics, so name the table to follow, as schema.table")
 		}
 		reader, printer.connector = readerOf(pipeline.Source, printer.table), pipeline.Source.Topics.Prefix

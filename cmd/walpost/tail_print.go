@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 
 	"github.com/walpost/walpost/consumer"
@@ -164,13 +163,4 @@ func (p *changePrinter) value(v envelope.Value) string {
 		return fmt.Sprintf("%s…(%d bytes)", printable(fmt.Sprintf("%.*s", tailValueWidth, text)), len(text))
 	}
 	return printable(text)
-}
-
-// printable quotes text that would blur into its neighbours, or that a terminal would take for a command.
-func printable(text string) string {
-	odd := func(r rune) bool { return r == ' ' || r == utf8.RuneError || !unicode.IsPrint(r) }
-	if text == "" || text[0] == '"' || strings.ContainsFunc(text, odd) {
-		return strconv.Quote(text)
-	}
-	return text
 }

@@ -2,7 +2,6 @@ package admin
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"strconv"
@@ -12,25 +11,6 @@ import (
 	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/offsets"
 )
-
-// ErrBadOffset means that an offset is malformed, or is one that cannot be gone on from.
-var ErrBadOffset = errors.New("the offset cannot be used")
-
-// Change is something that a command has found it can do, and has not yet done.
-type Change struct {
-	// Steps say what will happen, and Notes what to know beforehand.
-	Steps []string `json:"steps"`
-	Notes []string `json:"notes,omitempty"`
-	// Apply does it. It refuses if the connector or sink has been started meanwhile.
-	Apply func(context.Context) error `json:"-"`
-}
-
-func (c *Change) step(format string, args ...any) {
-	c.Steps = append(c.Steps, fmt.Sprintf(format, args...))
-}
-func (c *Change) note(format string, args ...any) {
-	c.Notes = append(c.Notes, fmt.Sprintf(format, args...))
-}
 
 // Stored is where a connector would go on from.
 type Stored struct {

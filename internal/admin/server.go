@@ -2,7 +2,6 @@ package admin
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -13,22 +12,6 @@ import (
 	"github.com/walpost/walpost/internal/postgres"
 	"github.com/walpost/walpost/offsets"
 )
-
-// ErrRunning means that a change was refused because the connector or sink runs.
-var ErrRunning = errors.New("it is running")
-
-// refusal is an error with a message of its own that counts as one of this package's.
-type refusal struct {
-	kind    error
-	message string
-}
-
-func refuse(kind error, format string, args ...any) error {
-	return &refusal{kind, fmt.Sprintf(format, args...)}
-}
-
-func (r *refusal) Error() string { return r.message }
-func (r *refusal) Unwrap() error { return r.kind }
 
 // Holder is a session that reads a slot, or has the right to.
 type Holder struct {
@@ -129,9 +112,6 @@ func (s *server) user(cfg *config.Source) *Holder {
 	return s.Leader
 }
 
-// stopping is how long a command waits for a connector or sink that may be just stopping.
-const stopping = 3 * time.Second
-
 // awaitStopped looks until nobody uses the connector's slot, or refuses with [ErrRunning].
 func awaitStopped(ctx context.Context, conn *pgx.Conn, cfg *config.Source) (*server, error) {
 	for deadline := time.Now().Add(stopping); ; {
@@ -157,13 +137,4 @@ func stopped(ctx context.Context, cfg *config.Source) (*server, error) {
 	}
 	defer postgres.Close(conn)
 	return awaitStopped(ctx, conn, cfg)
-}
-
-func pause(ctx context.Context) error {
-	select {
-	case <-time.After(100 * time.Millisecond):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

@@ -1,4 +1,3 @@
-// Package admin is the work of the commands that look after a connector from outside.
 package admin
 
 import (

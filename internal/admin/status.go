@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -91,24 +90,6 @@ type OtherSlot struct {
 	*Slot
 	// LikelyOrphan is set if nothing reads it, and it is no standby's copy of a failover slot.
 	LikelyOrphan bool `json:"likelyOrphan"`
-}
-
-// SinkStatus is one sink's part of a [Status].
-type SinkStatus struct {
-	Name string `json:"name"`
-	// Copies has the host of each one that runs. It and LagRecords are nil if a server could not be asked.
-	Copies     []string   `json:"copies"`
-	LagRecords *int64     `json:"lagRecords"`
-	Topics     []TopicLag `json:"topics"`
-}
-
-// TopicLag is how far a sink is behind in one topic.
-type TopicLag struct {
-	Topic string `json:"topic"`
-	// Records counts offsets, of which Kafka also spends one on the end of each transaction.
-	Records int64 `json:"lagRecords"`
-	// Seconds is the longest that one of them can have been waiting. It is nil if the sink has yet to read the topic.
-	Seconds *float64 `json:"lagSeconds"`
 }
 
 // Survey asks the servers side by side, so that one that is down costs only its own part. It changes nothing,
@@ -267,64 +248,4 @@ func (c *ConnectorStatus) lostSlot(cfg *config.Source, state *offsets.State) err
 			"%s; `walpost offsets FILE set slot` goes on without the changes in between", slot.Name, slot.Confirmed, state.Position.Commit, cure)
 	}
 	return nil
-}
-
-func (s *sink) survey(ctx context.Context, status *SinkStatus) (err error) {
-	if status.Copies, err = s.members(ctx); err != nil {
-		return err
-	}
-	topics, err := s.topics(ctx)
-	if err != nil || len(topics) == 0 {
-		if err == nil {
-			status.LagRecords = new(int64)
-		}
-		return err
-	}
-	// The ends come first, so that a sink that keeps up shows no lag for the time that asking takes.
-	starts, startsErr := s.admin.ListStartOffsets(ctx, topics...)
-	ends, endsErr := s.admin.ListCommittedOffsets(ctx, topics...)
-	if err := errors.Join(startsErr, endsErr, starts.Error(), ends.Error()); err != nil {
-		return fmt.Errorf("listing the offsets of the topics of sink %s: %w", s.cfg.Name, err)
-	}
-	positions, err := s.positions(ctx)
-	if err != nil {
-		return err
-	}
-	stored := map[envelope.Position]SinkPosition{}
-	for _, p := range positions {
-		stored[envelope.Position{Topic: p.Topic, Partition: p.Partition}] = p
-	}
-	status.LagRecords = new(int64)
-	for _, topic := range topics {
-		lag, age, known := TopicLag{Topic: topic}, time.Duration(0), true
-		for partition, end := range ends[topic] {
-			p, ok := stored[envelope.Position{Topic: topic, Partition: partition}]
-			if behind := end.Offset - max(p.Offset, starts[topic][partition].Offset); behind > 0 {
-				lag.Records, age, known = lag.Records+behind, max(age, p.age), known && ok && p.Offset != Beginning
-			}
-		}
-		if known {
-			lag.Seconds = seconds(age)
-		}
-		status.Topics = append(status.Topics, lag)
-		*status.LagRecords += lag.Records
-	}
-	return nil
-}
-
-// topics returns those that the sink reads.
-func (s *sink) topics(ctx context.Context) ([]string, error) {
-	all, err := s.admin.ListTopics(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("listing the topics: %w", err)
-	}
-	var topics []string
-	for _, topic := range slices.Sorted(maps.Keys(all)) {
-		if reads, err := s.cfg.Reads(topic); err != nil {
-			return nil, err
-		} else if reads && topic != s.cfg.DeadLetters || topic == s.cfg.TransactionTopic {
-			topics = append(topics, topic)
-		}
-	}
-	return topics, nil
 }

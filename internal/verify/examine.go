@@ -19,11 +19,11 @@ type suspect struct {
 	stranger bool
 	// size is about that of the row's text.
 	size int64
-	last finding
+	last sighting
 }
 
-// finding is what one reading of a key's two rows showed.
-type finding struct {
+// sighting is what one reading of a key's two rows showed.
+type sighting struct {
 	// kind is empty if they agree.
 	kind    Kind
 	columns []string
@@ -33,7 +33,7 @@ type finding struct {
 
 // reading is a key's two rows.
 type reading struct {
-	finding
+	sighting
 	// key is for the target. Wanted has the source's columns as the sink would write them, and is nil if there is no row.
 	key, wanted values
 	version     envelope.Version

@@ -22,7 +22,7 @@ func (c *comparison) sift(ctx context.Context, rows []*suspect) error {
 			return err
 		}
 		for i, s := range batch {
-			if s.last = readings[i].finding; s.last.kind != "" {
+			if s.last = readings[i].sighting; s.last.kind != "" {
 				c.suspects = append(c.suspects, s)
 			}
 		}
@@ -49,7 +49,7 @@ func (c *comparison) settle(ctx context.Context) error {
 			}
 			for i, s := range batch {
 				before := s.last
-				switch s.last = readings[i].finding; {
+				switch s.last = readings[i].sighting; {
 				case s.last.kind == "":
 				case lasts(before, s.last):
 					certain = append(certain, s)
@@ -69,8 +69,8 @@ func (c *comparison) settle(ctx context.Context) error {
 	return nil
 }
 
-// lasts reports whether two findings, between which the pipeline has caught up, prove that lag is not their cause.
-func lasts(before, now finding) bool {
+// lasts reports whether two sightings, between which the pipeline has caught up, prove that lag is not their cause.
+func lasts(before, now sighting) bool {
 	switch {
 	case now.kind == Placeholder:
 		return true // No sink of ours writes one, however busy the row is.

@@ -21,7 +21,7 @@ func TestLagIsNeverTakenForADifference(t *testing.T) {
 			}
 			applied = rapid.IntRange(applied, len(history)-1).Draw(t, "applied")
 		}
-		read := func() (f finding) {
+		read := func() (f sighting) {
 			pass()
 			target := history[applied]
 			if target != 0 || soft && applied > 0 {

@@ -9,6 +9,26 @@ import (
 	"github.com/walpost/walpost/internal/config"
 )
 
+// load reads FILE with the flags applied, and logs what in it has no effect.
+func (a *app) load(path string, need config.Need) (*config.Pipeline, error) {
+	options := a.options
+	options.Need = need
+	pipeline, err := config.Load(path, options)
+	if err != nil {
+		return nil, err
+	}
+	pipeline.Log(a.log)
+	return pipeline, nil
+}
+
+func (a *app) loadSource(path string) (*config.Source, error) {
+	pipeline, err := a.load(path, config.OnlySource)
+	if err != nil {
+		return nil, err
+	}
+	return pipeline.Source, nil
+}
+
 // addSinkFiles adds the flag for sinks that have a file of their own, as a JDBC sink does.
 func addSinkFiles(cmd *cobra.Command) *[]string {
 	return cmd.Flags().StringArray("sink-file", nil, "also take the sinks in this `file`; may be repeated")
@@ -34,10 +54,7 @@ func (a *app) loadWithSinks(path string, sinkFiles []string) (*config.Pipeline, 
 
 // sinksNamed returns the sink that --sink names, or all if it names none.
 func sinksNamed(sinks []*config.Sink, name string) ([]*config.Sink, error) {
-	names := make([]string, len(sinks))
-	for i, sink := range sinks {
-		names[i] = sink.Name
-	}
+	names := sinkNames(sinks)
 	switch i := slices.Index(names, name); {
 	case name == "":
 		return sinks, nil
@@ -46,4 +63,22 @@ func sinksNamed(sinks []*config.Sink, name string) ([]*config.Sink, error) {
 	default:
 		return sinks[i : i+1], nil
 	}
+}
+
+func sinkNames(sinks []*config.Sink) (names []string) {
+	for _, sink := range sinks {
+		names = append(names, sink.Name)
+	}
+	return names
+}
+
+// qualified puts the tables that have no schema in public.
+func qualified(tables []string) []string {
+	tables = slices.Clone(tables)
+	for i, table := range tables {
+		if !strings.Contains(table, ".") {
+			tables[i] = "public." + table
+		}
+	}
+	return tables
 }
