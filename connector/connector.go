@@ -16,7 +16,6 @@ import (
 	"github.com/walpost/walpost/internal/panics"
 	"github.com/walpost/walpost/internal/registry"
 	"github.com/walpost/walpost/internal/retry"
-	"github.com/walpost/walpost/offsets"
 )
 
 // Run is the connector. It waits as a standby while another copy runs, and once it has reached its servers it
@@ -77,15 +76,4 @@ func dropSlot(ctx context.Context, cfg *config.Source, log *slog.Logger) error {
 		log.Info("dropped the slot, as slot.drop.on.stop asks", "slot", cfg.Slot.Name)
 	}
 	return err
-}
-
-// Release hands a stopped connector's position to Kafka Connect, so that Debezium goes on from it. It first publishes
-// the rest of any transaction or snapshot that is half sent, and returns the position that it reached.
-func Release(ctx context.Context, cfg *config.Source, log *slog.Logger) (offsets.LSN, error) {
-	return session.Release(ctx, cfg, log)
-}
-
-// Reset discards a stopped connector's position, so that its next start is like a first. The slot stays.
-func Reset(ctx context.Context, cfg *config.Source, log *slog.Logger) error {
-	return session.Reset(ctx, cfg, log, false)
 }

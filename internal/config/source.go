@@ -105,7 +105,7 @@ func (s *Snapshot) Includes(schema, table string) (bool, error) {
 
 // ReadsUnasked reports whether a table's existing rows are published without a signal that asks for them.
 func (s *Source) ReadsUnasked(schema, table string) (bool, error) {
-	if s.Snapshot.Mode == SnapshotNoData || (schema == s.Signals.Schema && table == s.Signals.Table) {
+	if s.Snapshot.Mode == SnapshotNoData || s.Signals.IsTable(schema, table) {
 		return false, nil
 	}
 	return s.Snapshot.Includes(schema, table)
@@ -144,6 +144,9 @@ type Signals struct {
 	// LogNotifications is set if the log notification channel is enabled.
 	LogNotifications bool
 }
+
+// IsTable reports whether a table is the signal table.
+func (s *Signals) IsTable(schema, table string) bool { return schema == s.Schema && table == s.Table }
 
 // Retry says how a connector that has once been running meets a passing fault.
 type Retry struct {

@@ -25,6 +25,12 @@ func Code(err error) string {
 	return ""
 }
 
+// Refused reports whether the server turned a statement down, and the session is still good.
+func Refused(err error) bool {
+	server, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && server.SeverityUnlocalized == "ERROR"
+}
+
 // Transient reports whether err may pass by itself: a lost connection, a restart, a deadlock.
 func Transient(err error) bool {
 	if errors.Is(err, errWrongRole) {

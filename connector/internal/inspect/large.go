@@ -2,20 +2,19 @@ package inspect
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/walpost/walpost/connector/internal/catalog"
 	"github.com/walpost/walpost/connector/internal/emit"
 	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/internal/finding"
+	"github.com/walpost/walpost/internal/postgres"
 )
 
 const (
@@ -41,7 +40,7 @@ type toastFacts struct {
 
 // largeValues finds the values that an update may leave out of the log, and the rows that no record can hold.
 func (i *inspection) largeValues(ctx context.Context, tables []*emit.Table) error {
-	tables = slices.DeleteFunc(slices.Clone(tables), func(t *emit.Table) bool { return i.isSignalTable(t.Schema, t.Name) })
+	tables = slices.DeleteFunc(slices.Clone(tables), func(t *emit.Table) bool { return i.Config.Signals.IsTable(t.Schema, t.Name) })
 	if len(tables) == 0 {
 		return nil
 	}
@@ -173,7 +172,7 @@ func (i *inspection) shortened(column string) (bool, error) {
 func (i *inspection) briefly(ctx context.Context, run func(pgx.Tx) error) error {
 	const begin = "BEGIN READ ONLY; SET LOCAL lock_timeout = '200ms'; SET LOCAL statement_timeout = '2s'"
 	err := pgx.BeginTxFunc(ctx, i.Conn, pgx.TxOptions{BeginQuery: begin}, run)
-	if answer, ok := errors.AsType[*pgconn.PgError](err); err == nil || ok && answer.SeverityUnlocalized == "ERROR" && ctx.Err() == nil {
+	if err == nil || postgres.Refused(err) && ctx.Err() == nil {
 		return nil
 	}
 	return fmt.Errorf("measuring large values: %w", err)

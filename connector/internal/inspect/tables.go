@@ -109,10 +109,6 @@ func shapeOf(t *emit.Table) *envelope.Table {
 	return shape
 }
 
-func (i *inspection) isSignalTable(schema, name string) bool {
-	return schema == i.Config.Signals.Schema && name == i.Config.Signals.Table
-}
-
 // table returns nil for a table that is gone, or that has no plan.
 func (i *inspection) table(ctx context.Context, described *catalog.Catalog, emitter *emit.Emitter, t publication.Table) (*emit.Table, error) {
 	fail := func(check finding.Check, err error) {
@@ -139,7 +135,7 @@ func (i *inspection) table(ctx context.Context, described *catalog.Catalog, emit
 		fail(finding.Registry, err)
 	case err != nil:
 		fail(finding.Columns, err)
-	case table.Keyless() && len(source.Key) == 0 && !i.isSignalTable(t.Schema, t.Name) && !slices.ContainsFunc(i.found, keysOf(t)):
+	case table.Keyless() && len(source.Key) == 0 && !i.Config.Signals.IsTable(t.Schema, t.Name) && !slices.ContainsFunc(i.found, keysOf(t)):
 		i.found.Add(finding.Finding{
 			Severity: finding.Note, Check: finding.Keys, Property: "message.key.columns", Table: t.String(),
 			Problem: "the table has no key, so its records all go to one partition, its topic cannot be compacted, and a sink can only append them",

@@ -2,13 +2,11 @@ package publication
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/internal/finding"
@@ -48,7 +46,7 @@ func (k *Keeper) create(ctx context.Context, conn *pgx.Conn, db *database) error
 	statement := "CREATE PUBLICATION " + db.name + scope + k.cfg.PublicationOptions() + ";"
 	absent := finding.Finding{
 		Check: finding.Publication, Property: "publication.name", Cure: "have an administrator run, on the primary", SQL: []string{statement},
-		Problem: fmt.Sprintf("publication %s does not exist in database %s, and ", db.name, quote(k.cfg.Database.Name)),
+		Problem: fmt.Sprintf("publication %s does not exist in database %s, and ", db.name, pgx.Identifier{k.cfg.Database.Name}.Sanitize()),
 	}
 	if len(obstacles) > 0 {
 		absent.Cure = "only after mending the tables' replica identities, " + absent.Cure
@@ -89,7 +87,7 @@ func (k *Keeper) create(ctx context.Context, conn *pgx.Conn, db *database) error
 
 func (k *Keeper) createMarked(ctx context.Context, conn *pgx.Conn, db *database, statement string) error {
 	for {
-		err := execute(ctx, conn, statement+"COMMENT ON PUBLICATION "+db.name+" IS '"+mark+"'")
+		err := execute(ctx, conn, statement+"COMMENT ON PUBLICATION "+db.name+" IS "+postgres.Literal(postgres.PublicationMark))
 		if postgres.Code(err) != postgres.LockNotAvailable { // There is nothing to do without it.
 			return err
 		}
@@ -150,7 +148,7 @@ func (k *Keeper) extend(ctx context.Context, conn *pgx.Conn, db *database) (bool
 				k.log.Info("added a table to the publication", "table", r.String())
 				continue
 			}
-			if !refused(err) {
+			if !postgres.Refused(err) {
 				return false, fmt.Errorf("add %s to publication %s: %w", r, db.name, err)
 			}
 			cause = err.Error()
@@ -174,7 +172,7 @@ func (k *Keeper) trim(ctx context.Context, conn *pgx.Conn, db *database) error {
 	}
 	statement := "ALTER PUBLICATION " + db.name + " DROP TABLE " + tableList(tables) + ";"
 	err := execute(ctx, conn, statement)
-	if refused(err) {
+	if postgres.Refused(err) {
 		k.warn(finding.Finding{
 			Check: finding.Publication, Problem: "cannot take the tables that are not captured out of the publication: " + err.Error(), SQL: []string{statement},
 		})
@@ -198,16 +196,8 @@ func tableList(tables []*relation) string {
 	return strings.Join(names, ", ")
 }
 
-func quote(name string) string { return pgx.Identifier{name}.Sanitize() }
-
 // execute runs DDL in one transaction. The application's statements queue behind one that waits for a lock, so it
 // gives up soon. Nor does it wait for a synchronous standby, which may be this very connector.
 func execute(ctx context.Context, conn *pgx.Conn, statements string) error {
 	return conn.PgConn().Exec(ctx, "SET LOCAL lock_timeout = '250ms'; SET LOCAL synchronous_commit = local; "+statements).Close()
-}
-
-// refused reports whether the server turned a statement down and the session is still good.
-func refused(err error) bool {
-	var answer *pgconn.PgError
-	return errors.As(err, &answer) && answer.SeverityUnlocalized == "ERROR"
 }

@@ -11,9 +11,6 @@ import (
 	"github.com/walpost/walpost/internal/postgres"
 )
 
-// mark is the comment by which we know a publication that we made.
-const mark = postgres.PublicationMark
-
 // database is what one look at the catalogs showed.
 type database struct {
 	version  int // major
@@ -51,7 +48,7 @@ func readDatabase(ctx context.Context, conn *pgx.Conn, cfg *config.Source) (*dat
 		SELECT oid, puballtables, pubviaroot, coalesce(to_jsonb(p) ->> 'pubgencols' = 's', false),
 		       pubinsert, pubupdate, pubdelete, pubtruncate,
 		       pg_has_role(pubowner, 'USAGE'), coalesce(obj_description(oid, 'pg_publication') = $2, false)
-		FROM pg_publication p WHERE pubname = $1`, cfg.Publication.Name, mark).Scan(
+		FROM pg_publication p WHERE pubname = $1`, cfg.Publication.Name, postgres.PublicationMark).Scan(
 		&p.oid, &p.allTables, &p.viaRoot, &p.generated, &p.inserts, &p.updates, &p.deletes, &p.truncates, &p.owned, &p.marked)
 	if errors.Is(err, pgx.ErrNoRows) {
 		*p = planned(cfg)

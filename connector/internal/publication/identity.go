@@ -93,7 +93,7 @@ func (k *Keeper) setIdentities(ctx context.Context, conn *pgx.Conn, db *database
 			if err := execute(ctx, conn, statement); err == nil {
 				*r = want
 				k.log.Info("set the replica identity", "table", r.String(), "identity", clause)
-			} else if refused(err) {
+			} else if postgres.Refused(err) {
 				// Each attempt locks the application out of the table, so only a busy table is worth another.
 				k.rejected[statement] = postgres.Code(err) != postgres.LockNotAvailable
 				failed.Problem = "cannot apply replica.identity.autoset.values: " + err.Error()

@@ -104,7 +104,7 @@ func (k *Keeper) closedTables(db *database) (finding.List, error) {
 		if read && expected {
 			found.Add(finding.Finding{
 				Check: finding.Grants, Property: "database.user", Table: r.String(), SQL: db.grants(r),
-				Problem: "role " + db.role + " may not read a captured table", Cure: "have an administrator run, in database " + quote(k.cfg.Database.Name),
+				Problem: "role " + db.role + " may not read a captured table", Cure: "have an administrator run, in database " + pgx.Identifier{k.cfg.Database.Name}.Sanitize(),
 			})
 		}
 	}
@@ -173,5 +173,5 @@ func (k *Keeper) signalTableSQL(db *database) []string {
 }
 
 func (k *Keeper) isSignalTable(r *relation) bool {
-	return r.Schema == k.cfg.Signals.Schema && r.Name == k.cfg.Signals.Table
+	return k.cfg.Signals.IsTable(r.Schema, r.Name)
 }

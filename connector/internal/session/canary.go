@@ -137,7 +137,7 @@ func (s *session) emitCanary(ctx context.Context, now time.Time) error {
 		return nil
 	}
 	var flush string // Without, the message waits for the WAL writer.
-	if version := s.conn.PgConn().ParameterStatus("server_version"); version >= "17" {
+	if postgres.Version(s.conn.PgConn()) >= 17 {
 		flush = ", true"
 	}
 	var lsn []byte

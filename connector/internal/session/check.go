@@ -115,23 +115,23 @@ func (s *session) checkPosition(ctx context.Context, subject *inspect.Connector)
 	}
 	defer s.record(&found, finding.Position)()
 
-	heir, err := s.loadPosition(ctx, subject.Slot)
+	debezium, err := s.loadPosition(ctx, subject.Slot)
 	if errors.Is(err, kerr.TopicAuthorizationFailed) && s.state == nil {
 		return nil // The review of the topics names the right.
 	} else if err != nil {
 		return append(found, finding.FromError(finding.Position, "", err))
 	}
-	subject.Resuming = s.state.Status == offsets.Running && s.state.Slot != ""
+	subject.Resuming = s.hasPosition()
 	if subject.Resuming && s.replication != nil {
 		system, err := s.replication.Identify(ctx)
 		if err == nil {
-			subject.Resuming, err = s.canResume(ctx, system, subject.Slot, heir)
+			subject.Resuming, err = s.canResume(ctx, system, subject.Slot, debezium)
 		}
 		if err != nil {
 			found.Add(finding.FromError(finding.Position, "slot.name", err))
 		}
 	}
-	ownership, err := subject.Ownership(ctx, s.state.Status != "" || heir != nil)
+	ownership, err := subject.Ownership(ctx, s.state.Status != "" || debezium != nil)
 	if found.Add(ownership...); err != nil {
 		found.Add(finding.Unfinished(err))
 	}

@@ -260,7 +260,7 @@ func (s *session) describe(ctx context.Context, m *wal.Message) error {
 		return err
 	}
 	signals := &s.cfg.Signals
-	r := &relation{message: message, signals: signals.FromTable && message.Namespace == signals.Schema && message.RelationName == signals.Table}
+	r := &relation{message: message, signals: signals.FromTable && signals.IsTable(message.Namespace, message.RelationName)}
 	if s.relations == nil {
 		s.relations = map[uint32]*relation{}
 	}

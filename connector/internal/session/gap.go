@@ -19,7 +19,7 @@ type gap struct {
 
 // canResume reports whether the stream can go on from the stored position with nothing missed. If it cannot,
 // that is an error, unless the settings say what to do.
-func (s *session) canResume(ctx context.Context, system wal.System, slot *wal.Slot, inheritance *inheritance) (bool, error) {
+func (s *session) canResume(ctx context.Context, system wal.System, slot *wal.Slot, debezium *inheritance) (bool, error) {
 	if err := s.notYet(system, slot); err != nil {
 		return false, err
 	}
@@ -28,7 +28,7 @@ func (s *session) canResume(ctx context.Context, system wal.System, slot *wal.Sl
 		return false, err
 	}
 	if found == (gap{}) {
-		found = s.slotGap(slot, inheritance)
+		found = s.slotGap(slot, debezium)
 	}
 	switch {
 	case found == (gap{}):
@@ -105,7 +105,7 @@ func (s *session) logGap(ctx context.Context, system wal.System) (gap, error) {
 
 // slotGap checks that the slot still holds all that follows the position. Where the user has chosen to trust a slot
 // that does not, it moves the position.
-func (s *session) slotGap(slot *wal.Slot, inheritance *inheritance) gap {
+func (s *session) slotGap(slot *wal.Slot, debezium *inheritance) gap {
 	name, at := s.cfg.Slot.Name, s.state.Position.Commit
 	switch {
 	case slot == nil:
@@ -117,16 +117,16 @@ func (s *session) slotGap(slot *wal.Slot, inheritance *inheritance) gap {
 	}
 	strategy, held := s.cfg.Slot.Mismatch, slot.Restart <= at
 	switch {
-	case inheritance != nil && !inheritance.Exact && held:
+	case debezium != nil && !debezium.Exact && held:
 		// Debezium's offset is the LSN of a change, which may lie before the point at which the slot was made.
-	case inheritance != nil && s.cfg.Slot.DriverFlush:
+	case debezium != nil && s.cfg.Slot.DriverFlush:
 		// Debezium's driver confirmed it while nothing was captured.
 	case strategy == config.TrustSlot || strategy == config.TrustGreaterLSN || (strategy == config.NoValidation && held):
 		s.log.Warn("the slot is ahead of the stored position; passing over what lies between, as offset.mismatch.strategy asks",
 			"position", s.state.Position.String(), "slot", slot.Confirmed)
 	default:
 		cause := fmt.Sprintf("slot %s is confirmed up to %s, so it was advanced, recreated or read by something else", name, slot.Confirmed)
-		if inheritance != nil {
+		if debezium != nil {
 			cause += ", or Debezium let its driver confirm it while idle, as releases before 3.4 do"
 		}
 		return gap{cause, "If nothing that is captured changed in between, set offset.mismatch.strategy=trust_slot"}

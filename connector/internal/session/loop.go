@@ -6,8 +6,6 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
 	"github.com/walpost/walpost/connector/internal/visibility"
 	"github.com/walpost/walpost/internal/failpoint"
 	"github.com/walpost/walpost/offsets"
@@ -28,7 +26,7 @@ const (
 )
 
 // loop returns nil when ctx ends, or when a session that is releasing has come to a place for that.
-func (s *session) loop(ctx context.Context, signals <-chan *kgo.Record) error {
+func (s *session) loop(ctx context.Context) error {
 	tick := time.NewTicker(idleAdvance)
 	defer tick.Stop()
 	var heartbeat <-chan time.Time
@@ -85,7 +83,7 @@ func (s *session) loop(ctx context.Context, signals <-chan *kgo.Record) error {
 			err = s.backfills.Accept(ctx, result)
 		case <-s.watcher.changed:
 			err = s.follow(ctx)
-		case record := <-signals:
+		case record := <-s.signals:
 			err = s.signalRecord(ctx, record)
 		case <-ctx.Done():
 			return nil

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/offsets"
@@ -46,7 +45,7 @@ func Release(ctx context.Context, cfg *config.Source, log *slog.Logger) (offsets
 		switch {
 		case s.state.Status == offsets.Released:
 			return errors.New("the position has been released already, and Kafka Connect's offset counts")
-		case s.state.Status != offsets.Running || s.state.Slot == "" || s.replication == nil:
+		case !s.hasPosition() || s.replication == nil:
 			return fmt.Errorf("connector %s has no position in a slot to release", cfg.Name)
 		}
 		topic, err := s.publisher.Topics.Existing(ctx, cfg.Topics.ConnectOffsets[0])
@@ -59,7 +58,7 @@ func Release(ctx context.Context, cfg *config.Source, log *slog.Logger) (offsets
 		if err := s.start(ctx); err != nil {
 			return err
 		}
-		return s.supervise(ctx, func(ctx context.Context, _ <-chan *kgo.Record) error {
+		return s.supervise(ctx, func(ctx context.Context) error {
 			err := s.release(ctx, topic.Name)
 			at = s.state.Position.Commit
 			return err
@@ -70,7 +69,7 @@ func Release(ctx context.Context, cfg *config.Source, log *slog.Logger) (offsets
 
 func (s *session) release(ctx context.Context, topic string) error {
 	// A worker may read aborted records of its offsets topic, so the offset must be true before it is written.
-	if err := errors.Join(s.loop(ctx, nil), ctx.Err()); err != nil {
+	if err := errors.Join(s.loop(ctx), ctx.Err()); err != nil {
 		return err
 	}
 	if err := s.commitNow(ctx); err != nil {
@@ -106,7 +105,7 @@ func Reset(ctx context.Context, cfg *config.Source, log *slog.Logger, drop bool)
 			*table = offsets.Table{Schema: table.Schema, Name: table.Name}
 			s.state.Touch(table)
 		}
-		err := s.supervise(ctx, func(ctx context.Context, _ <-chan *kgo.Record) error { return s.commitNow(ctx) })
+		err := s.supervise(ctx, s.commitNow)
 		if err != nil || !drop || s.replication == nil {
 			return err
 		}
@@ -160,6 +159,6 @@ func Seek(ctx context.Context, cfg *config.Source, log *slog.Logger, to offsets.
 		}
 		o.Position, o.Inherited = to, inherited
 		o.Slot, o.Database, o.SystemID, o.Timeline = cfg.Slot.Name, cfg.Database.Name, system.ID, system.Timeline
-		return s.supervise(ctx, func(ctx context.Context, _ <-chan *kgo.Record) error { return s.commitNow(ctx) })
+		return s.supervise(ctx, s.commitNow)
 	})
 }

@@ -23,6 +23,7 @@ func (s *session) warnOfMoney(ctx context.Context, tables []publication.Table) e
 		batch   pgx.Batch // Its statements share one transaction.
 	)
 	batch.Queue("SELECT set_config(name, reset_val, true) FROM pg_settings WHERE name = 'lc_monetary'")
+	// The zero is a parameter, so that it is not cast when the statement is planned, under the pinned locale.
 	batch.Queue(`SELECT scale($2::int::money::numeric), ARRAY(
 		SELECT attrelid::regclass || '.' || attname FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
 		WHERE attrelid = ANY ($1) AND 'money'::regtype IN (t.oid, t.typelem, t.typbasetype) ORDER BY 1)`, oids, 0,

@@ -38,8 +38,8 @@ const lastCommit = 10 * time.Second
 
 // Memory is what one session of a process tells the next.
 type Memory struct {
-	// started is set once a session has committed, and so has stored the snapshot that snapshot.mode=always asks for.
-	started atomic.Bool
+	// led is set once a session has committed, and so has stored the snapshot that snapshot.mode=always asks for.
+	led atomic.Bool
 	// strikes counts the sessions in a row that ended because the server was silent.
 	strikes int
 	// attached holds each [attachmentID] that has been seen to, and renewAt is where the stream must begin anew for the last.
@@ -48,7 +48,7 @@ type Memory struct {
 }
 
 // Led reports whether any session has been the leader.
-func (m *Memory) Led() bool { return m.started.Load() }
+func (m *Memory) Led() bool { return m.led.Load() }
 
 type session struct {
 	cfg    *config.Source
@@ -79,7 +79,10 @@ type session struct {
 	// captured is the tables that the watcher last found, in the order in which snapshots read them.
 	captured  []*offsets.Table
 	backfills *backfill.Runner
-	// snapshotDue is set while a table has an unfinished snapshot. Snapshot is the one imported for that, if any.
+	// signals delivers the records of the signal topic.
+	signals chan *kgo.Record
+	// snapshotDue is set while a table has an unfinished snapshot. For that, exporter makes a slot, and snapshot
+	// is then imported from it.
 	snapshotDue bool
 	snapshot    *snapshot.Snapshot
 	exporter    *exporter
@@ -176,14 +179,13 @@ func (s *session) lead(ctx context.Context, patience time.Duration) error {
 
 // supervise runs work as the loop, with the other goroutines around it. However work ends, what it has added is
 // committed if that can still be done: the state never claims more than the batch holds.
-func (s *session) supervise(ctx context.Context, work func(context.Context, <-chan *kgo.Record) error) error {
+func (s *session) supervise(ctx context.Context, work func(context.Context) error) error {
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	group, background := errgroup.WithContext(background)
 	spawn := func(run func(context.Context) error) { group.Go(panics.Guard(func() error { return run(background) })) }
 
 	confirm := func(offsets.LSN) {}
-	signals := make(chan *kgo.Record)
 	if s.stream != nil {
 		confirm = s.stream.Confirm
 		spawn(s.stream.Run)
@@ -191,15 +193,16 @@ func (s *session) supervise(ctx context.Context, work func(context.Context, <-ch
 	spawn(func(ctx context.Context) error { return s.publisher.Run(ctx, confirm) })
 	if s.stream != nil && !s.releasing {
 		next, patience := s.state.Signals.Next, s.replication.Patience(s.memory.strikes)
+		s.signals = make(chan *kgo.Record)
 		spawn(s.backfills.Read)
 		spawn(func(ctx context.Context) error { return s.watcher.run(ctx, s.db, patience, s.lookAround) })
 		spawn(func(ctx context.Context) error { return runActionQuery(ctx, s.cfg.Heartbeat, s.db, s.log) })
-		spawn(func(ctx context.Context) error { return readSignalTopic(ctx, s.cfg, s.log, next, signals) })
+		spawn(func(ctx context.Context) error { return readSignalTopic(ctx, s.cfg, s.log, next, s.signals) })
 	}
 
 	working, cancel := context.WithCancel(ctx)
 	context.AfterFunc(background, cancel)
-	err := work(working, signals)
+	err := work(working)
 	cancel()
 	if background.Err() == nil {
 		flushErr := s.flush(background)

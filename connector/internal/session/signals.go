@@ -166,7 +166,7 @@ func (s *session) resolve(collections []string) ([]*offsets.Table, []refusal) {
 		tables   []*offsets.Table
 		refusals []refusal
 	)
-	candidates := slices.DeleteFunc(slices.Clone(s.captured), func(t *offsets.Table) bool { return t.OID == 0 || s.isSignalTable(t) })
+	candidates := slices.DeleteFunc(slices.Clone(s.captured), func(t *offsets.Table) bool { return t.OID == 0 || s.cfg.Signals.IsTable(t.Schema, t.Name) })
 	for i, collection := range collections {
 		matched, err := matching(collection, false, candidates)
 		if err == nil && len(matched) == 0 {

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
 	"github.com/walpost/walpost/connector/internal/publication"
 	"github.com/walpost/walpost/connector/internal/query"
 	"github.com/walpost/walpost/connector/internal/snapshot"
@@ -26,16 +24,16 @@ func (s *session) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	inheritance, err := s.inherit(ctx, slot)
+	debezium, err := s.inherit(ctx, slot)
 	if err != nil {
 		return err
 	}
 	// Whether the topics may hold rows from before.
-	used := s.state.Status != "" || inheritance != nil || slot != nil
+	used := s.state.Status != "" || debezium != nil || slot != nil
 
-	resuming := s.state.Status == offsets.Running && s.state.Slot != ""
+	resuming := s.hasPosition()
 	if resuming {
-		if resuming, err = s.canResume(ctx, system, slot, inheritance); err != nil {
+		if resuming, err = s.canResume(ctx, system, slot, debezium); err != nil {
 			return err
 		}
 	}
@@ -59,14 +57,14 @@ func (s *session) start(ctx context.Context) error {
 		return err
 	}
 	if resuming {
-		err = s.resume(ctx, tables, inheritance)
+		err = s.resume(ctx, tables, debezium)
 	} else {
 		err = s.startAfresh(ctx, system, slot, tables, used)
 	}
 	if err != nil {
 		return err
 	}
-	s.batch.OnCommit(func() { s.memory.started.Store(true) })
+	s.batch.OnCommit(func() { s.memory.led.Store(true) })
 	s.state.Slot, s.state.Database, s.state.SystemID, s.state.Timeline = s.cfg.Slot.Name, s.cfg.Database.Name, system.ID, system.Timeline
 
 	s.began, s.logEnd = s.state.Position.Commit, system.End
@@ -81,6 +79,9 @@ func (s *session) start(ctx context.Context) error {
 	}
 	return s.askSynchronous(ctx, s.conn)
 }
+
+// hasPosition reports whether the state has a place in a slot to go on from.
+func (s *session) hasPosition() bool { return s.state.Status == offsets.Running && s.state.Slot != "" }
 
 // findSlot returns nil if the slot does not exist, and refuses one that cannot be ours.
 func (s *session) findSlot(ctx context.Context) (*wal.Slot, error) {
@@ -100,16 +101,16 @@ func (s *session) findSlot(ctx context.Context) (*wal.Slot, error) {
 }
 
 // resume carries on from the stored position, and notes which tables are new since then.
-func (s *session) resume(ctx context.Context, tables []publication.Table, inheritance *inheritance) error {
-	if inheritance != nil {
-		if err := s.adopt(ctx, tables, inheritance); err != nil {
+func (s *session) resume(ctx context.Context, tables []publication.Table, debezium *inheritance) error {
+	if debezium != nil {
+		if err := s.adopt(ctx, tables, debezium); err != nil {
 			return err
 		}
 	}
 	if s.cfg.Snapshot.Mode == config.SnapshotNoData {
 		s.dropInitialSnapshots()
 	}
-	if s.cfg.Snapshot.Mode == config.SnapshotAlways && !s.memory.started.Load() && !s.releasing {
+	if s.cfg.Snapshot.Mode == config.SnapshotAlways && !s.memory.Led() && !s.releasing {
 		return s.snapshotAll(ctx, tables, true)
 	}
 	if err := s.reconcile(ctx, tables); err != nil || s.snapshotDue || s.releasing {
@@ -193,7 +194,7 @@ func (s *session) dropInitialSnapshots() {
 // snapshotOnly is snapshot.mode=initial_only. With no stream to bring finished tables up to date,
 // an interrupted snapshot starts over.
 func (s *session) snapshotOnly(ctx context.Context) error {
-	inheritance, err := s.inherit(ctx, nil)
+	debezium, err := s.inherit(ctx, nil)
 	if err != nil {
 		return err
 	}
@@ -208,7 +209,7 @@ func (s *session) snapshotOnly(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := s.snapshotAll(ctx, tables, s.state.Status != "" || inheritance != nil); err != nil {
+	if err := s.snapshotAll(ctx, tables, s.state.Status != "" || debezium != nil); err != nil {
 		return err
 	}
 	point, err := query.Flushed(ctx, s.conn)
@@ -216,5 +217,5 @@ func (s *session) snapshotOnly(ctx context.Context) error {
 		return err
 	}
 	s.state.Restart(point, true)
-	return s.supervise(ctx, func(ctx context.Context, _ <-chan *kgo.Record) error { return s.snapshotIfDue(ctx) })
+	return s.supervise(ctx, s.snapshotIfDue)
 }

@@ -63,7 +63,8 @@ func (s *session) readVisible(ctx context.Context, table *emit.Table, xids []uin
 	return answered, err
 }
 
-// awaitVisible does not keep what came before waiting with it.
+// awaitVisible reports whether the transactions xids have become visible. Before it waits it ships the batch, since
+// they may be waiting for that to be confirmed. It gives up after patience only if the stream is a synchronous standby.
 func (s *session) awaitVisible(ctx context.Context, xids []uint32, patience time.Duration) (bool, error) {
 	snapshot, err := visibility.Current(ctx, s.conn)
 	if err != nil {
@@ -80,6 +81,7 @@ func (s *session) awaitVisible(ctx context.Context, xids []uint32, patience time
 	return visibility.AwaitUnless(ctx, s.conn, s.log, xids, func() bool { return s.stream.Synchronous() && time.Since(begun) > patience })
 }
 
+// repairLater gives up on the present transaction's unchanged values, and has a backfill send the row of request.
 func (s *session) repairLater(ctx context.Context, table *emit.Table, request *reread.Request) error {
 	if s.standoff.xid = s.transaction.XID; !s.standoff.warned {
 		s.standoff.warned = true

@@ -150,7 +150,3 @@ func (s *session) know(t publication.Table) *offsets.Table {
 	s.state.Touch(table)
 	return table
 }
-
-func (s *session) isSignalTable(table *offsets.Table) bool {
-	return table.Schema == s.cfg.Signals.Schema && table.Name == s.cfg.Signals.Table
-}

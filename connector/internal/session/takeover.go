@@ -45,20 +45,20 @@ func (s *session) inherit(ctx context.Context, slot *wal.Slot) (*inheritance, er
 	case !found:
 		return nil, nil
 	}
-	heir := &inheritance{Connect: connect, first: s.state.Status == ""}
+	debezium := &inheritance{Connect: connect, first: s.state.Status == ""}
 	if connect.Snapshotting {
 		s.log.Info("Debezium had not finished its snapshot; taking it again")
-		return heir, nil
+		return debezium, nil
 	}
 	s.log.Info("taking over from Debezium", "lsn", connect.Resume, "inside_transaction", connect.Inherited != nil)
 	s.state.Restart(connect.Resume, false)
 	s.state.Slot, s.state.Database, s.state.Inherited = s.cfg.Slot.Name, s.cfg.Database.Name, connect.Inherited
-	return heir, nil
+	return debezium, nil
 }
 
 // adopt takes the tables' rows for published, and begins anew the backfills that Debezium had not finished.
-func (s *session) adopt(ctx context.Context, tables []publication.Table, heir *inheritance) error {
-	if heir.first {
+func (s *session) adopt(ctx context.Context, tables []publication.Table, debezium *inheritance) error {
+	if debezium.first {
 		for _, t := range tables {
 			s.know(t)
 		}
@@ -66,7 +66,7 @@ func (s *session) adopt(ctx context.Context, tables []publication.Table, heir *i
 	if err := s.reconcile(ctx, tables); err != nil {
 		return err
 	}
-	for _, b := range heir.Backfills {
+	for _, b := range debezium.Backfills {
 		sig := signal.Signal{ID: b.Signal, Collections: []string{b.Table}, SurrogateKey: b.Surrogate}
 		if b.Filter != "" {
 			sig.Conditions = []signal.Condition{{Collection: ".*", Filter: b.Filter}}
