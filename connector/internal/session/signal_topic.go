@@ -1,11 +1,15 @@
 package session
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/walpost/walpost/internal/config"
@@ -41,10 +45,8 @@ func consumeSignals(ctx context.Context, cfg *config.Signals, log *slog.Logger, 
 
 	from := *next
 	if from == 0 {
-		// Debezium may have acted on some. If its group cannot be read, we were given no right to it and it is not ours.
-		committed, _ := kadm.NewClient(client).FetchOffsets(ctx, cfg.Group)
-		if at, ok := committed.Lookup(cfg.Topic, 0); ok && at.Err == nil {
-			from = max(at.At, 0)
+		if from, err = debeziumsPlace(ctx, client, cfg); err != nil {
+			return err
 		}
 	}
 	client.AddConsumePartitions(map[string]map[int32]kgo.Offset{cfg.Topic: {0: kgo.NewOffset().At(from)}})
@@ -62,6 +64,18 @@ func consumeSignals(ctx context.Context, cfg *config.Signals, log *slog.Logger, 
 			return err
 		}
 	}
+}
+
+// debeziumsPlace returns the offset of the first signal that Debezium has not acted on.
+func debeziumsPlace(ctx context.Context, client *kgo.Client, cfg *config.Signals) (int64, error) {
+	committed, err := kadm.NewClient(client).FetchOffsets(ctx, cfg.Group)
+	at, _ := committed.Lookup(cfg.Topic, 0)
+	err = cmp.Or(err, at.Err)
+	// A group to which we were given no right is not ours. To pass over any other failure would repeat old signals.
+	if _, denied := errors.AsType[*kadm.AuthError](err); err != nil && !denied && !errors.Is(err, kerr.GroupIDNotFound) {
+		return 0, fmt.Errorf("reading the offset of group %s: %w", cfg.Group, err)
+	}
+	return max(at.At, 0), nil
 }
 
 // handSignalsBack keeps Debezium from acting again on the signals that we have acted on.
