@@ -39,6 +39,29 @@ func TestKillsInsideOneCopyRepeatNoRow(t *testing.T) {
 	r.CheckTransactions("accounts", "fence")
 }
 
+func TestRecordsOfAChangeOfKeyCommitTogetherThroughAKill(t *testing.T) {
+	const rows = 20_000
+	r := audit.New(t, orders+fmt.Sprintf("INSERT INTO orders SELECT i, 'order ' || i || '.' FROM generate_series(1, %d) i", rows), properties{"snapshot.mode": "no_data"})
+	midway := r.Valve().HoldAt("order 12345.")
+	r.Start()
+	r.Exec("UPDATE orders SET id = -id")
+	midway.Await()
+	r.AwaitAny("orders")
+	r.Kill()
+	midway.Release()
+	r.Start()
+	events := r.Settled("orders")
+	r.Equal("the number of records", len(events), 3*rows)
+	for id := 1; id <= rows; id++ {
+		three := events[3*id-3 : 3*id]
+		// The marker that ends a Kafka transaction would take an offset between them.
+		got := fmt.Sprint(audit.Strings(three), three[2].Record.Offset-three[0].Record.Offset)
+		if want := fmt.Sprintf(`[d {"id":%[1]d} - {"id":%[1]d} c {"id":-%[1]d,"status":"order %[1]d."}] 2`, id); got != want {
+			t.Fatalf("got %s, want %s", got, want)
+		}
+	}
+}
+
 func TestChangeThatBeginsWhereTheLastCommitEndedArrives(t *testing.T) {
 	r := audit.NewPrivate(t, properties{"autovacuum": "off"}, orders) // nobody else writes to the log
 	var want []string
