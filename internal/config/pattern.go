@@ -3,8 +3,10 @@ package config
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/dlclark/regexp2/v2"
 )
@@ -16,7 +18,11 @@ const matchTimeout = 2 * time.Second
 type Pattern struct {
 	source string
 	re     *regexp2.Regexp
+	// plain is the source without its backslashes, if that is a name in which only the dots may stand for something else.
+	plain string
 }
+
+var plainName = regexp.MustCompile(`^([\w-]|\\?\.)+$`)
 
 // CompilePattern reads a regular expression as java.util.regex does.
 func CompilePattern(source string, ignoreCase bool) (*Pattern, error) {
@@ -45,7 +51,11 @@ func CompilePattern(source string, ignoreCase bool) (*Pattern, error) {
 		return nil, errors.New(quote(source) + " is not a regular expression: " + cause)
 	}
 	re.MatchTimeout = matchTimeout
-	return &Pattern{source, re}, nil
+	p := &Pattern{source: source, re: re}
+	if plainName.MatchString(source) {
+		p.plain = strings.ReplaceAll(source, `\`, "")
+	}
+	return p, nil
 }
 
 // String returns the expression as it was written.
@@ -53,11 +63,29 @@ func (p *Pattern) String() string { return p.source }
 
 // Match fails only if the time limit is reached.
 func (p *Pattern) Match(name string) (bool, error) {
+	if p.plain != "" && differs(p.plain, name) {
+		return false, nil
+	}
 	ok, err := p.re.MatchString(name)
 	if err != nil {
 		return false, fmt.Errorf("the regular expression %s takes too long to match %s; remove its nested repetition", quote(p.source), quote(name))
 	}
 	return ok, nil
+}
+
+// differs reports whether it is clear without the expression that name does not match. Many lists name each table,
+// and every few seconds each table is held against the whole list.
+func differs(plain, name string) bool {
+	const lowerCase = 0x20
+	for i := range len(name) {
+		switch c := name[i]; {
+		case c >= utf8.RuneSelf:
+			return false
+		case i == len(plain), plain[i] != '.' && plain[i]|lowerCase != c|lowerCase:
+			return true
+		}
+	}
+	return len(name) < len(plain)
 }
 
 // Patterns is a list of expressions, of which one must match.

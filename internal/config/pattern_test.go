@@ -39,6 +39,27 @@ func TestPatternsMatchAsInJava(t *testing.T) {
 	}
 }
 
+func TestAPlainNameMatchesJustWhatItsExpressionDoes(t *testing.T) {
+	names := []string{
+		"", "public.task_1", "PUBLIC.Task_1", "public-task_1", "publicétask_1", "public.tas\u212A_1", "public.task_", "public.task_12",
+		"public.task_2", "public.task\x7f1", "public\ntask_1", "public..task_1",
+	}
+	for _, source := range []string{`public.task_1`, `public\.task_1`, `Public\.TASK_1`, `public-task_1`, `public...sk_1`} {
+		for _, ignoreCase := range []bool{false, true} {
+			pattern, err := CompilePattern(source, ignoreCase)
+			if err != nil || pattern.plain == "" {
+				t.Fatalf("%s is not taken for a plain name (%v)", source, err)
+			}
+			for _, name := range names {
+				want, _ := pattern.re.MatchString(name)
+				if got, err := pattern.Match(name); got != want || err != nil {
+					t.Errorf("%s on %q, ignoring case %t, gives %t (%v)", source, name, ignoreCase, got, err)
+				}
+			}
+		}
+	}
+}
+
 func TestWhatJavaRefusesIsRefused(t *testing.T) {
 	for _, source := range []string{`a)(b`, `[a`, `[]`, `a\`, `[z-a]`, `\p{Nothing}`, `\y`, `*a`, strings.Repeat("[", 5000), strings.Repeat("a", 20_000)} {
 		if _, err := CompilePattern(source, true); err == nil {
