@@ -1,10 +1,10 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 
 	"github.com/jackc/pglogrepl"
@@ -16,7 +16,7 @@ import (
 // ErrNoTable means that a table has been dropped.
 var ErrNoTable = errors.New("the table no longer exists")
 
-// Catalog reads table descriptions, each in one round trip, or two if it meets a new or user-defined type.
+// Catalog reads table descriptions in one round trip, or two if it meets a new or user-defined type.
 // It is safe for concurrent use.
 type Catalog struct {
 	cfg *config.Source
@@ -39,10 +39,11 @@ func (c *Catalog) Streamed(ctx context.Context, conn *pgx.Conn, relation *pglogr
 		OID: relation.RelationID, Schema: relation.Namespace, Name: relation.RelationName,
 		FullIdentity: relation.ReplicaIdentity == identityFull,
 	}
-	def, err := c.define(ctx, conn, table.OID, false)
-	if err != nil && !errors.Is(err, ErrNoTable) {
+	read, err := readDefinitions(ctx, conn, []uint32{table.OID}, c.cfg, false)
+	if err != nil {
 		return nil, fmt.Errorf("describing table %s: %w", table, err)
 	}
+	def := c.remember(table.OID, read[0])
 	table.Partitioned = def.partitioned
 	attributes := def.match(relation.Columns)
 	for i, sent := range relation.Columns {
@@ -53,7 +54,10 @@ func (c *Catalog) Streamed(ctx context.Context, conn *pgx.Conn, relation *pglogr
 		}
 		table.Columns = append(table.Columns, column)
 	}
-	if err := c.complete(ctx, conn, table, def.keys(attributes), relation.ReplicaIdentity); err != nil {
+	if err := c.resolveTypes(ctx, conn, table); err != nil {
+		return nil, fmt.Errorf("reading the column types of table %s: %w", table, err)
+	}
+	if err := table.chooseKeys(def.keys(attributes), relation.ReplicaIdentity, c.cfg.Values.Keys); err != nil {
 		return nil, err
 	}
 	return table, nil
@@ -61,44 +65,55 @@ func (c *Catalog) Streamed(ctx context.Context, conn *pgx.Conn, relation *pglogr
 
 // Current describes a table as conn sees it, for reading its rows. It returns [ErrNoTable] if the table is gone.
 func (c *Catalog) Current(ctx context.Context, conn *pgx.Conn, oid uint32) (*Table, error) {
-	def, err := c.define(ctx, conn, oid, true)
+	all, err := c.CurrentAll(ctx, conn, []uint32{oid})
 	if err != nil {
-		return nil, fmt.Errorf("describing the table with OID %d: %w", oid, err)
-	}
-	table := &Table{
-		OID: oid, Schema: def.schema, Name: def.name,
-		FullIdentity: def.identity == identityFull, Partitioned: def.partitioned, RowFilter: def.rowFilter,
-	}
-	attributes, identity := def.sent(), def.identityColumns()
-	for _, a := range attributes {
-		table.Columns = append(table.Columns, Column{
-			Name: a.Name, TypeOID: a.TypeOID, TypeMod: a.TypeMod, NotNull: a.NotNull, Default: a.Default,
-			Identity: table.FullIdentity || slices.Contains(identity, a.Number),
-		})
-	}
-	if err := c.complete(ctx, conn, table, def.keys(attributes), def.identity); err != nil {
 		return nil, err
 	}
-	return table, nil
+	return all[0].Table, all[0].Err
 }
 
-// define reads a table's definition. With [ErrNoTable] it returns the last one read, or else an empty one.
-func (c *Catalog) define(ctx context.Context, conn *pgx.Conn, oid uint32, withFilter bool) (*definition, error) {
-	def, err := readDefinition(ctx, conn, oid, c.cfg, withFilter)
+// Description is a table, or why there is none.
+type Description struct {
+	Table *Table
+	Err   error
+}
+
+// CurrentAll is [Catalog.Current] for each of many tables, in few round trips.
+func (c *Catalog) CurrentAll(ctx context.Context, conn *pgx.Conn, oids []uint32) ([]Description, error) {
+	definitions, err := readDefinitions(ctx, conn, oids, c.cfg, true)
+	if err != nil {
+		return nil, fmt.Errorf("describing tables: %w", err)
+	}
+	all := make([]Description, len(oids))
+	var tables []*Table
+	for i, def := range definitions {
+		if def == nil {
+			all[i].Err = fmt.Errorf("describing the table with OID %d: %w", oids[i], ErrNoTable)
+			continue
+		}
+		all[i].Table = c.remember(oids[i], def).table(oids[i])
+		tables = append(tables, all[i].Table)
+	}
+	if err := c.resolveTypes(ctx, conn, tables...); err != nil {
+		return nil, fmt.Errorf("reading the types of columns: %w", err)
+	}
+	for i, def := range definitions {
+		if def == nil {
+			continue
+		}
+		if err := all[i].Table.chooseKeys(def.keys(def.sent()), def.identity, c.cfg.Values.Keys); err != nil {
+			all[i] = Description{Err: err}
+		}
+	}
+	return all, nil
+}
+
+// remember keeps a definition that was just read, and returns it. For nil it returns the last one, or else an empty one.
+func (c *Catalog) remember(oid uint32, def *definition) *definition {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if err == nil {
+	if def != nil {
 		c.definitions[oid] = def
-	} else if def = c.definitions[oid]; def == nil {
-		def = &definition{}
 	}
-	return def, err
-}
-
-// complete gives a table its types and keys.
-func (c *Catalog) complete(ctx context.Context, conn *pgx.Conn, table *Table, keys []key, identity byte) error {
-	if err := c.resolveTypes(ctx, conn, table.Columns); err != nil {
-		return fmt.Errorf("reading the column types of table %s: %w", table, err)
-	}
-	return table.chooseKeys(keys, identity, c.cfg.Values.Keys)
+	return cmp.Or(c.definitions[oid], &definition{})
 }

@@ -3,8 +3,10 @@ package catalog_test
 import (
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -25,6 +27,7 @@ type fixture struct {
 	*catalog.Catalog
 	db   *stack.Database
 	conn *pgx.Conn
+	cfg  *config.Source
 }
 
 func setUp(t *testing.T, sql string, properties ...stack.Properties) *fixture {
@@ -39,7 +42,7 @@ func setUp(t *testing.T, sql string, properties ...stack.Properties) *fixture {
 	t.Cleanup(func() { postgres.Close(conn) })
 	_, err = conn.Exec(t.Context(), "SET ROLE pg_signal_backend; SET default_transaction_read_only = on")
 	stack.Check(t, "giving up privileges", err)
-	return &fixture{t, catalog.New(pipeline.Source), db, conn}
+	return &fixture{t, catalog.New(pipeline.Source), db, conn, pipeline.Source}
 }
 
 func (f *fixture) current(name string) *catalog.Table {
@@ -216,5 +219,42 @@ func TestTypesAreSeenThroughDomainsAndReadAfresh(t *testing.T) {
 	f.db.Exec(t, `ALTER TYPE "Odd.Schema".text ADD VALUE 'b'; ALTER TYPE "Odd.Schema".text ADD VALUE 'a' BEFORE 'b'`)
 	if labels := f.current("t").Columns[4].Type.Labels; !slices.Equal(labels, []string{"a", "b"}) {
 		t.Errorf("after adding labels the enum has %q", labels)
+	}
+}
+
+// countedConn counts the writes to a socket, each of which begins a round trip.
+type countedConn struct {
+	net.Conn
+	writes *atomic.Int64
+}
+
+func (c countedConn) Write(p []byte) (int, error) {
+	c.writes.Add(1)
+	return c.Conn.Write(p)
+}
+
+func TestManyTablesAreDescribedInFewRoundTripsAsEachIsAlone(t *testing.T) {
+	const tables = 300
+	f := setUp(t, fmt.Sprintf(`CREATE TYPE mood AS ENUM ('fine');
+		DO $$ BEGIN FOR i IN 1..%d LOOP EXECUTE format('CREATE TABLE t%%1$s (k%%1$s int NOT NULL, m mood, n numeric(%%1$s))', i); END LOOP; END $$;
+		ALTER TABLE t7 ADD PRIMARY KEY (k7)`, tables))
+	oids := stack.Column[uint32](t, f.db, "SELECT oid FROM pg_class WHERE relname ~ '^t[0-9]+$' ORDER BY oid")
+	f.db.Exec(t, "DROP TABLE t2")
+
+	var writes atomic.Int64
+	db := f.cfg.Database
+	db.SSLMode, db.WrapConn = config.SSLDisable, func(conn net.Conn) net.Conn { return countedConn{conn, &writes} }
+	conn, err := postgres.Connect(t.Context(), db, "test")
+	stack.Check(t, "connecting", err)
+	defer postgres.Close(conn)
+	all, err := catalog.New(f.cfg).CurrentAll(t.Context(), conn, oids)
+	stack.Check(t, "describing the tables", err)
+	if n := writes.Load(); n > 10 || len(all) != tables || !errors.Is(all[1].Err, catalog.ErrNoTable) {
+		t.Fatalf("%d round trips gave %d tables, and for the dropped one %+v", n, len(all), all[1])
+	}
+	for _, i := range []int{0, 2, 6, tables - 1} {
+		if diff := cmp.Diff(f.current(fmt.Sprint("t", i+1)), all[i].Table); diff != "" {
+			t.Errorf("table %d differs from its description alone:\n%s", i+1, diff)
+		}
 	}
 }

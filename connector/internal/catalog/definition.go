@@ -79,16 +79,34 @@ const (
 	publicationQueryBefore15 = `SELECT NULL::int2[], '', '' FROM pg_publication WHERE $1::oid > 0 AND pubname = $2 AND $3::bool IS NOT NULL`
 )
 
-// readDefinition takes no lock on the table, unless it is to read the row filter too.
-func readDefinition(ctx context.Context, conn *pgx.Conn, oid uint32, cfg *config.Source, withFilter bool) (*definition, error) {
-	d := &definition{}
-	var batch pgx.Batch
-	found := false
+// readDefinitions returns the definition of each table, or nil for one that is gone. It takes no lock on a table,
+// unless it is to read the row filters too.
+func readDefinitions(ctx context.Context, conn *pgx.Conn, oids []uint32, cfg *config.Source, withFilter bool) ([]*definition, error) {
+	const perRoundTrip = 256
+	definitions := make([]*definition, 0, len(oids))
+	for some := range slices.Chunk(oids, perRoundTrip) {
+		var batch pgx.Batch
+		for _, oid := range some {
+			d := &definition{}
+			d.queue(&batch, postgres.Version(conn.PgConn()), oid, cfg, withFilter)
+			definitions = append(definitions, d)
+		}
+		if err := conn.SendBatch(ctx, &batch).Close(); err != nil {
+			return nil, err
+		}
+	}
+	for i, d := range definitions {
+		if d.name == "" {
+			definitions[i] = nil
+		}
+	}
+	return definitions, nil
+}
+
+// queue adds the queries whose answers fill in d.
+func (d *definition) queue(batch *pgx.Batch, version int, oid uint32, cfg *config.Source, withFilter bool) {
 	batch.Queue(tableQuery, oid).Query(func(rows pgx.Rows) error {
-		_, err := pgx.ForEachRow(rows, []any{&d.schema, &d.name, &d.identity, &d.partitioned}, func() error {
-			found = true
-			return nil
-		})
+		_, err := pgx.ForEachRow(rows, []any{&d.schema, &d.name, &d.identity, &d.partitioned}, func() error { return nil })
 		return err
 	})
 	batch.Queue(attributesQuery, oid).Query(func(rows pgx.Rows) (err error) {
@@ -100,7 +118,7 @@ func readDefinition(ctx context.Context, conn *pgx.Conn, oid uint32, cfg *config
 		return err
 	})
 	query := publicationQuery
-	if postgres.Version(conn.PgConn()) < 15 {
+	if version < 15 {
 		query = publicationQueryBefore15
 	}
 	batch.Queue(query, oid, cfg.Publication.Name, withFilter).QueryRow(func(row pgx.Row) error {
@@ -113,13 +131,22 @@ func readDefinition(ctx context.Context, conn *pgx.Conn, oid uint32, cfg *config
 		}
 		return nil
 	})
-	if err := conn.SendBatch(ctx, &batch).Close(); err != nil {
-		return nil, err
+}
+
+// table returns the table as pgoutput would describe it now, still without types and keys.
+func (d *definition) table(oid uint32) *Table {
+	table := &Table{
+		OID: oid, Schema: d.schema, Name: d.name,
+		FullIdentity: d.identity == identityFull, Partitioned: d.partitioned, RowFilter: d.rowFilter,
 	}
-	if !found {
-		return nil, ErrNoTable
+	identity := d.identityColumns()
+	for _, a := range d.sent() {
+		table.Columns = append(table.Columns, Column{
+			Name: a.Name, TypeOID: a.TypeOID, TypeMod: a.TypeMod, NotNull: a.NotNull, Default: a.Default,
+			Identity: table.FullIdentity || slices.Contains(identity, a.Number),
+		})
 	}
-	return d, nil
+	return table
 }
 
 // sent returns the attributes that pgoutput sends.

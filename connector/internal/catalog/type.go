@@ -85,7 +85,13 @@ func (r *typeRow) around(inner *Type) *Type {
 var droppedType = &Type{Declared: "text", Name: "text", Mod: -1, SQL: "text", Delimiter: ','}
 
 // resolveTypes sets each column's Type. User-defined types are read afresh, since no message tells of a change to one.
-func (c *Catalog) resolveTypes(ctx context.Context, conn *pgx.Conn, columns []Column) error {
+func (c *Catalog) resolveTypes(ctx context.Context, conn *pgx.Conn, tables ...*Table) error {
+	var columns []*Column
+	for _, table := range tables {
+		for i := range table.Columns {
+			columns = append(columns, &table.Columns[i])
+		}
+	}
 	oids, mods := c.unresolved(columns)
 	read := map[typeID]*Type{}
 	if len(oids) > 0 {
@@ -102,8 +108,7 @@ func (c *Catalog) resolveTypes(ctx context.Context, conn *pgx.Conn, columns []Co
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for i := range columns {
-		column := &columns[i]
+	for _, column := range columns {
 		id := typeID{column.TypeOID, column.TypeMod}
 		if read[id] != nil {
 			c.types[id] = read[id]
@@ -116,7 +121,7 @@ func (c *Catalog) resolveTypes(ctx context.Context, conn *pgx.Conn, columns []Co
 	return nil
 }
 
-func (c *Catalog) unresolved(columns []Column) (oids []uint32, mods []int32) {
+func (c *Catalog) unresolved(columns []*Column) (oids []uint32, mods []int32) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	listed := map[typeID]bool{}

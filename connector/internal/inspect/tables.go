@@ -46,21 +46,28 @@ func (i *inspection) tables(ctx context.Context, published *publication.Inspecti
 		}
 	}()
 
-	var compiled []*emit.Table
-	var shapes []*envelope.Table
+	var tables []publication.Table
 	var oids []uint32
-	described, owners := catalog.New(i.Config), map[string]publication.Table{}
+	owners := map[string]publication.Table{}
 	for _, t := range published.Tables {
 		waiting[t.String()] = published.Waiting[t.OID]
-		if !i.claim(owners, t) || i.Known != nil && i.Known(t) {
-			continue
+		if i.claim(owners, t) && (i.Known == nil || !i.Known(t)) {
+			tables, oids = append(tables, t), append(oids, t.OID)
 		}
+	}
+	described, err := catalog.New(i.Config).CurrentAll(ctx, i.Conn, oids)
+	if err != nil {
+		return nil, err
+	}
+	var compiled []*emit.Table
+	var shapes []*envelope.Table
+	for at, t := range tables {
 		read, err := i.Config.ReadsUnasked(t.Schema, t.Name)
 		if err != nil {
 			return shapes, err
 		}
-		due[t.String()], oids = read, append(oids, t.OID)
-		table, err := i.table(ctx, described, emitter, t)
+		due[t.String()] = read
+		table, err := i.table(ctx, described[at], emitter, t)
 		if err != nil {
 			return shapes, err
 		} else if table == nil {
@@ -110,14 +117,14 @@ func shapeOf(t *emit.Table) *envelope.Table {
 }
 
 // table returns nil for a table that is gone, or that has no plan.
-func (i *inspection) table(ctx context.Context, described *catalog.Catalog, emitter *emit.Emitter, t publication.Table) (*emit.Table, error) {
+func (i *inspection) table(ctx context.Context, described catalog.Description, emitter *emit.Emitter, t publication.Table) (*emit.Table, error) {
 	fail := func(check finding.Check, err error) {
 		f := finding.FromError(check, "table.include.list", err)
 		f.Table = t.String()
 		i.found.Add(f)
 	}
 	var table *emit.Table
-	source, err := described.Current(ctx, i.Conn, t.OID)
+	source, err := described.Table, described.Err
 	if err == nil {
 		streamsDeletes := i.Config.Snapshot.Mode != config.SnapshotInitialOnly && !i.Config.Events.Skipped[envelope.OpDelete]
 		if err := source.CheckKey(); err != nil && streamsDeletes {

@@ -36,6 +36,17 @@ type column struct {
 
 // Describe returns [catalog.ErrNoTable] if the table is gone.
 func Describe(ctx context.Context, conn *pgx.Conn, oid uint32) (*Table, error) {
+	all, err := DescribeAll(ctx, conn, []uint32{oid})
+	if err != nil {
+		return nil, err
+	} else if all[0] == nil {
+		return nil, catalog.ErrNoTable
+	}
+	return all[0], nil
+}
+
+// DescribeAll is [Describe] for each of many tables, in one round trip. It gives nil for one that is gone.
+func DescribeAll(ctx context.Context, conn *pgx.Conn, oids []uint32) ([]*Table, error) {
 	const sql = `
 		SELECT format('%I.%I', n.nspname, c.relname), c.relkind = 'p', a.attname, a.atttypid, a.attnotnull,
 			b.oid <> a.atttypid, format_type(b.oid, -1), b.typnamespace::regnamespace::text
@@ -49,21 +60,34 @@ func Describe(ctx context.Context, conn *pgx.Conn, oid uint32) (*Table, error) {
 				SELECT t.oid, t.typnamespace, t.typbasetype FROM chain JOIN pg_type t ON t.oid = chain.typbasetype)
 			SELECT * FROM chain WHERE typbasetype = 0) b
 		WHERE c.oid = $1`
+	tables := make([]*Table, len(oids))
+	var batch pgx.Batch
+	for i, oid := range oids {
+		batch.Queue(sql, oid).Query(func(rows pgx.Rows) (err error) {
+			tables[i], err = scanTable(rows)
+			return err
+		})
+	}
+	if err := conn.SendBatch(ctx, &batch).Close(); err != nil {
+		return nil, fmt.Errorf("describing tables: %w", err)
+	}
+	return tables, nil
+}
+
+// scanTable returns nil if there are no rows.
+func scanTable(rows pgx.Rows) (*Table, error) {
 	var (
 		t           = &Table{columns: map[string]column{}}
 		partitioned bool
 		name        string
 		c           column
 	)
-	rows, _ := conn.Query(ctx, sql, oid) // ForEachRow returns the error.
 	_, err := pgx.ForEachRow(rows, []any{&t.Name, &partitioned, &name, &c.typeOID, &c.notNull, &c.domain, &c.base, &c.schema}, func() error {
 		t.columns[name] = c
 		return nil
 	})
-	if err != nil {
-		return nil, fmt.Errorf("describing the table with OID %d: %w", oid, err)
-	} else if t.Name == "" {
-		return nil, catalog.ErrNoTable
+	if err != nil || t.Name == "" {
+		return nil, err
 	}
 	if t.From = t.Name; !partitioned {
 		t.From = "ONLY " + t.Name
@@ -130,8 +154,9 @@ func Where(conditions ...string) string {
 }
 
 // InTree is the condition that a column holds the OID of the table $1, or of one of its partitions.
+// It is an array so that an index serves it: with OR, all of pg_class would be read for each table.
 func InTree(column string) string {
-	return "(" + column + " = $1 OR " + column + " IN (SELECT relid FROM pg_partition_tree($1::oid::regclass)))"
+	return column + " = ANY (array_append(ARRAY(SELECT relid::oid FROM pg_partition_tree($1::oid::regclass)), $1::oid))"
 }
 
 // Quote makes an identifier of name.

@@ -13,10 +13,6 @@ import (
 // warnOfMoney names the columns of type money if the database's locale does not count that in hundredths, as the
 // locale that our sessions are pinned to does.
 func (s *session) warnOfMoney(ctx context.Context, tables []publication.Table) error {
-	oids := make([]uint32, len(tables))
-	for i, t := range tables {
-		oids[i] = t.OID
-	}
 	var (
 		digits  int
 		columns []string
@@ -26,7 +22,7 @@ func (s *session) warnOfMoney(ctx context.Context, tables []publication.Table) e
 	// The zero is a parameter, so that it is not cast when the statement is planned, under the pinned locale.
 	batch.Queue(`SELECT scale($2::int::money::numeric), ARRAY(
 		SELECT attrelid::regclass || '.' || attname FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
-		WHERE attrelid = ANY ($1) AND 'money'::regtype IN (t.oid, t.typelem, t.typbasetype) ORDER BY 1)`, oids, 0,
+		WHERE attrelid = ANY ($1) AND 'money'::regtype IN (t.oid, t.typelem, t.typbasetype) ORDER BY 1)`, oidsOf(tables), 0,
 	).QueryRow(func(row pgx.Row) error { return row.Scan(&digits, &columns) })
 	if err := s.conn.SendBatch(ctx, &batch).Close(); err != nil {
 		return fmt.Errorf("looking for columns of type money: %w", err)

@@ -84,14 +84,7 @@ func (s *session) reconcile(ctx context.Context, tables []publication.Table) err
 	if s.releasing {
 		return nil
 	}
-	for _, stored := range s.captured {
-		if stored.OID == 0 {
-			if err := s.welcome(ctx, found[stored]); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+	return s.welcomeAll(ctx, slices.DeleteFunc(slices.Clone(tables), func(t publication.Table) bool { return s.state.Table(t.Schema, t.Name).OID != 0 }))
 }
 
 func (s *session) forget(ctx context.Context, table *offsets.Table) error {
@@ -108,31 +101,48 @@ func (s *session) forget(ctx context.Context, table *offsets.Table) error {
 	return s.backfills.Drop(ctx, table, errNotCaptured)
 }
 
-// welcome has a new table read: beside the stream if it can be, and else by a snapshot. A floor follows either,
-// since the topic may hold the rows of an earlier table of that name, or of this one before it missed changes.
-func (s *session) welcome(ctx context.Context, t publication.Table) error {
-	table := s.state.Table(t.Schema, t.Name)
-	wanted, err := s.cfg.ReadsUnasked(table.Schema, table.Name)
+// welcomeAll sees to the existing rows of tables that are new.
+func (s *session) welcomeAll(ctx context.Context, tables []publication.Table) error {
+	if len(tables) == 0 {
+		return nil
+	}
+	described, err := s.catalog.CurrentAll(ctx, s.conn, oidsOf(tables))
+	if err != nil {
+		return err
+	}
+	now, err := query.Flushed(ctx, s.conn)
+	for i := 0; err == nil && i < len(tables); i++ {
+		err = s.welcome(ctx, tables[i], described[i], now)
+	}
+	return err
+}
+
+func oidsOf(tables []publication.Table) []uint32 {
+	oids := make([]uint32, len(tables))
+	for i, t := range tables {
+		oids[i] = t.OID
+	}
+	return oids
+}
+
+// welcome has a new table read: beside the stream, once that has come to now, if it can be, and else by a snapshot.
+// A floor follows either, since the topic may hold the rows of an earlier table of that name, or of this one before
+// it missed changes.
+func (s *session) welcome(ctx context.Context, t publication.Table, described catalog.Description, now offsets.LSN) error {
+	wanted, err := s.cfg.ReadsUnasked(t.Schema, t.Name)
 	if err != nil {
 		return err
 	}
 	chunked := false
-	if _, overridden := s.cfg.Snapshot.Overrides[table.String()]; wanted && !overridden {
-		source, err := s.catalog.Current(ctx, s.conn, t.OID)
-		if errors.Is(err, catalog.ErrNoTable) {
+	if _, overridden := s.cfg.Snapshot.Overrides[t.String()]; wanted && !overridden {
+		if errors.Is(described.Err, catalog.ErrNoTable) {
 			return nil
-		} else if err != nil {
-			return err
+		} else if described.Err != nil {
+			return described.Err
 		}
-		chunked = len(source.RowKey) > 0
+		chunked = len(described.Table.RowKey) > 0
 	}
-	var now offsets.LSN
-	if chunked {
-		if now, err = query.Flushed(ctx, s.conn); err != nil {
-			return err
-		}
-	}
-	s.know(t)
+	table := s.know(t)
 	s.log.Info("capturing a new table", "table", table.String(), "existing_rows", wanted)
 	if chunked {
 		s.backfills.Add(table, offsets.Backfill{Reading: offsets.Reading{Floor: true}, From: now})

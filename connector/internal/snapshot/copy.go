@@ -47,6 +47,11 @@ func (s *Snapshot) copyTable(ctx context.Context, j *job) error {
 	if err := s.releaseBefore(ctx, j); err != nil {
 		return err
 	}
+	if s.begun && !s.shipped { // Consumers need not wait for small tables to fill a batch.
+		if err := s.ship(ctx); err != nil {
+			return err
+		}
+	}
 	selection, err := s.begin(ctx, j)
 	if err != nil {
 		return err
@@ -57,8 +62,7 @@ func (s *Snapshot) copyTable(ctx context.Context, j *job) error {
 	copying, cancel := context.WithCancel(ctx)
 	defer cancel()
 	group, copying := errgroup.WithContext(copying)
-	// A reader holds one buffer and may have another waiting, which bounds memory.
-	blocks, buffers := make(chan block, len(s.readers)), make(chan []byte, 2*len(s.readers)+1)
+	blocks := make(chan block, len(s.readers))
 	statements := make([]string, len(j.parts))
 	for i, p := range j.parts {
 		statements[i] = "COPY (" + selection + query.Where(j.source.RowFilter, p.condition) + ") TO STDOUT"
@@ -67,7 +71,7 @@ func (s *Snapshot) copyTable(ctx context.Context, j *job) error {
 	for _, conn := range s.readers {
 		group.Go(panics.Guard(func() error {
 			for i := int(next.Add(1)) - 1; i < len(statements); i = int(next.Add(1)) - 1 {
-				w := &blockWriter{ctx: copying, blocks: blocks, buffers: buffers, block: block{part: i}}
+				w := &blockWriter{ctx: copying, blocks: blocks, buffers: s.buffers, block: block{part: i}}
 				if err := w.copy(conn, statements[i]); err != nil {
 					return err
 				}
@@ -75,12 +79,17 @@ func (s *Snapshot) copyTable(ctx context.Context, j *job) error {
 			return nil
 		}))
 	}
-	if err = s.publishAll(ctx, copying, j, blocks, buffers, meter); err != nil {
+	if err = s.publishAll(ctx, copying, j, blocks, meter); err != nil {
 		cancel()
 		_ = group.Wait() // They fail because we stop them.
 		return err
 	}
 	return group.Wait()
+}
+
+func (s *Snapshot) ship(ctx context.Context) error {
+	s.shipped = s.begun
+	return s.env.Emitter.Ship(ctx)
 }
 
 // releaseBefore finishes the tables before j at once, if it is plain that j has rows.
@@ -89,7 +98,7 @@ func (s *Snapshot) releaseBefore(ctx context.Context, j *job) error {
 		return nil
 	}
 	var rows bool
-	if err := s.readers[0].QueryRow(ctx, "SELECT EXISTS (SELECT FROM "+j.sql.From+")").Scan(&rows); err != nil || !rows {
+	if err := s.readers[0].QueryRow(ctx, "SELECT EXISTS (SELECT FROM "+j.sql.From+")", pgx.QueryExecModeExec).Scan(&rows); err != nil || !rows {
 		return err
 	}
 	return s.release(ctx, plan.LastInTable)
@@ -120,9 +129,7 @@ func (s *Snapshot) begin(ctx context.Context, j *job) (string, error) {
 }
 
 // publishAll returns once every part has ended, or copying has.
-func (s *Snapshot) publishAll(ctx, copying context.Context, j *job, blocks <-chan block, buffers chan<- []byte, meter *progress.Meter) error {
-	ticker := time.NewTicker(shipEvery)
-	defer ticker.Stop()
+func (s *Snapshot) publishAll(ctx, copying context.Context, j *job, blocks <-chan block, meter *progress.Meter) error {
 	for open := len(j.parts); open > 0; {
 		select {
 		case b := <-blocks:
@@ -140,11 +147,11 @@ func (s *Snapshot) publishAll(ctx, copying context.Context, j *job, blocks <-cha
 			}
 			meter.Add(rows)
 			if cap(b.lines) == blockSize {
-				buffers <- b.lines[:0]
+				s.buffers <- b.lines[:0]
 			}
-		case <-ticker.C:
+		case <-s.shipDue:
 			meter.Add(0) // A snapshot that is stuck reports too.
-			if err := s.env.Emitter.Ship(ctx); err != nil {
+			if err := s.ship(ctx); err != nil {
 				return err
 			}
 		case <-copying.Done():
@@ -189,7 +196,7 @@ func (s *Snapshot) publishRow(ctx context.Context, j *job, line []byte, marker p
 	}
 	s.begun, j.begun, s.event.Marker = true, true, marker
 	if s.env.Emitter.Full() {
-		if err := s.env.Emitter.Ship(ctx); err != nil {
+		if err := s.ship(ctx); err != nil {
 			return err
 		}
 	}

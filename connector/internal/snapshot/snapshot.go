@@ -57,8 +57,11 @@ type Snapshot struct {
 
 	event plan.Event
 	held  held
-	// begun is set once a row is published.
-	begun bool
+	// begun is set once a row is published, and shipped once the batch with that row has gone.
+	begun, shipped bool
+	// shipDue and buffers outlast a table, since each of many may be done in a moment.
+	shipDue <-chan time.Time
+	buffers chan []byte
 }
 
 // Import opens the sessions that will read the first unfinished snapshot of each of tables. It reads no table yet.
@@ -155,6 +158,8 @@ func (s *Snapshot) copyAll(ctx context.Context) error {
 	if err := errors.Join(s.notify(ctx, "STARTED"), s.notify(ctx, "DATA_COLLECTIONS_RESOLVED", "data_collections", s.names())); err != nil {
 		return err
 	}
+	// A reader holds one buffer and may have another waiting, which bounds memory.
+	s.shipDue, s.buffers = time.Tick(shipEvery), make(chan []byte, 2*len(s.readers)+1)
 	for _, j := range s.jobs {
 		if err := s.copyTable(ctx, j); err != nil {
 			return j.failed(err)
