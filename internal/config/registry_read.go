@@ -24,7 +24,7 @@ func readAvro(s *settings, class, side string) (Converter, bool) {
 	}
 	registry.TLS = s.below("schema.registry.").tls()
 	registry.Schemas = envelope.AvroOptions{OmitMetadata: !s.boolean("connect.meta.data"), Scrub: s.boolean("scrub.invalid.names")}
-	return Converter{Format: Avro, Registry: registry, NullAsDefault: !s.boolean("ignore.default.for.nullables")}, true
+	return Converter{Format: Avro, Registry: registry, Apicurio: class == apicurioAvro, NullAsDefault: !s.boolean("ignore.default.for.nullables")}, true
 }
 
 func readConfluent(s *settings, side string) *Registry {

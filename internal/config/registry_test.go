@@ -80,7 +80,8 @@ func TestAvroConvertersAreRead(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if diff := cmp.Diff(config.Converter{Format: config.Avro, Registry: &c.want, NullAsDefault: c.nullAsDefault}, got); diff != "" {
+			want := config.Converter{Format: config.Avro, Registry: &c.want, Apicurio: c.class == apicurioClass, NullAsDefault: c.nullAsDefault}
+			if diff := cmp.Diff(want, got); diff != "" {
 				t.Error(diff)
 			}
 		})

@@ -122,6 +122,8 @@ type Converter struct {
 	NullAsDefault bool
 	// Registry is set for Avro.
 	Registry *Registry
+	// Apicurio is set for Apicurio's AvroConverter.
+	Apicurio bool
 	// Delegate is set for Debezium's BinaryDataConverter, and writes what is not bytes.
 	Delegate *Converter
 }

@@ -74,8 +74,8 @@ func (c converter) compile(ctx context.Context, topic string, root tree.Node) (p
 		if p.tail, err = c.registry.Header(ctx, topic, c.part, schema); err != nil {
 			return p, err
 		}
-		// Confluent's serializer leaves out the length of bytes that are the whole.
-		if schema.Type == envelope.Bytes && !schema.Optional {
+		// Confluent's serializer leaves out the length of bytes that are the whole, and Apicurio's does not.
+		if schema.Type == envelope.Bytes && !schema.Optional && !c.Apicurio {
 			p.add(raw, root)
 		} else {
 			p.add(avroFormat{}, root)
