@@ -18,6 +18,8 @@ const lastMark = "987654321"
 type chain struct {
 	name       string
 	properties stack.Properties
+	// only has the further properties of "walpost" and of "debezium".
+	only map[string]stack.Properties
 }
 
 // readChains reads a file of testdata/chains. The first of those says how they are written.
@@ -29,10 +31,13 @@ func readChains(t *testing.T, script string) []chain {
 		if strings.HasPrefix(paragraph, "#") {
 			continue
 		}
-		c := chain{lines[0], settings(nullAsDefault)}
+		c := chain{lines[0], settings(nullAsDefault), map[string]stack.Properties{}}
 		for _, line := range lines[1:] {
 			words := strings.Fields(line)
-			if !strings.Contains(words[0], "=") {
+			if side, found := strings.CutSuffix(words[0], ":"); found {
+				c.only[side] = settings(strings.Join(words[1:], " "))
+				continue
+			} else if !strings.Contains(words[0], "=") {
 				line = c.declare(words[0], words[1], words[2:])
 			}
 			for name, value := range settings(line) {
@@ -106,17 +111,17 @@ func checkChains(t *testing.T, script string) {
 
 func (c chain) start(t *testing.T, db *stack.Database, name string) reader {
 	t.Helper()
-	properties := func(prefix string) stack.Properties {
-		all := stack.Merge(common(db, prefix), stack.Properties{"topic.creation.default.cleanup.policy": "delete"}, c.properties)
+	properties := func(side, prefix string) stack.Properties {
+		all := stack.Merge(common(db, prefix), stack.Properties{"topic.creation.default.cleanup.policy": "delete"}, c.properties, c.only[side])
 		for name, value := range all {
 			all[name] = strings.ReplaceAll(value, "PREFIX", prefix)
 		}
 		return all
 	}
 	r := reader{ours: name + "w", theirs: name + "d"}
-	r.process = stack.StartWalpost(t, "connect", stack.ConnectorFile(t, r.ours, properties(r.ours), stack.SharedKafka(t).Properties()))
+	r.process = stack.StartWalpost(t, "connect", stack.ConnectorFile(t, r.ours, properties("walpost", r.ours), stack.SharedKafka(t).Properties()))
 	if everyScenarioLive {
-		r.connector = stack.SharedConnect(t).Submit(t, r.theirs, properties(r.theirs))
+		r.connector = stack.SharedConnect(t).Submit(t, r.theirs, properties("debezium", r.theirs))
 	}
 	return r
 }
@@ -184,3 +189,9 @@ func TestCastsAndTimestampsEqualKafkas(t *testing.T) { checkChains(t, "casts") }
 func TestOutboxEventsEqualDebeziums(t *testing.T) { checkChains(t, "outbox") }
 
 func TestValuesThatKafkasTransformsCorruptAreKept(t *testing.T) { checkChains(t, "corrupted") }
+
+func TestOlderOptionsOfUnwrapEqualTheirSuccessors(t *testing.T) { checkChains(t, "older") }
+
+func TestFieldsThatAHeaderListsAreDroppedAsInDebezium(t *testing.T) { checkChains(t, "dropped") }
+
+func TestReselectedRowsEqualDebeziums(t *testing.T) { checkChains(t, "reselect") }

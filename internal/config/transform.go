@@ -39,6 +39,14 @@ type ExtractNewRecordState struct {
 	KeepTombstones  bool
 	Fields, Headers []EnvelopeField
 	RouteBy         string
+	// Drop is nil unless drop.fields.header.name is set.
+	Drop *DroppedFields
+}
+
+// DroppedFields has [ExtractNewRecordState] leave out the fields that a header lists.
+type DroppedFields struct {
+	Header                string
+	FromKey, OnlyOptional bool
 }
 
 // DeleteHandling is what [ExtractNewRecordState] makes of a delete.

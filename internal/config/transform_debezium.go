@@ -20,6 +20,10 @@ func readUnwrap(s *settings) Operation {
 		"drop": DropDeletes, "tombstone": DeleteToNull, "none": DeleteToNull, "delete-to-tombstone": DeleteToTombstone,
 		"rewrite": RewriteDeletes, "rewrite-with-tombstone": RewriteDeletes,
 	}[handling]
+	drop := DroppedFields{s.text("drop.fields.header.name"), s.boolean("drop.fields.from.key"), s.boolean("drop.fields.keep.schema.compatible")}
+	if drop.Header != "" {
+		unwrap.Drop = &drop
+	}
 	return unwrap
 }
 

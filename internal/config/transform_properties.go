@@ -60,9 +60,9 @@ var transformClasses = []pluginClass[Operation]{
 		{name: "add.headers.prefix", def: "__", doc: "Goes before their names. It may be empty."},
 		{name: "route.by.field", doc: "A text column whose value, unless it is blank, is the topic."},
 		nullOption,
-		refused("drop.fields.header.name", "No transform here makes such a header; `ReplaceField` drops a fixed list of fields."),
-		ignored("drop.fields.from.key", "It counts only with a property that is refused."),
-		ignored("drop.fields.keep.schema.compatible", "It counts only with a property that is refused."),
+		{name: "drop.fields.header.name", doc: "A header that lists fields to leave out of the row."},
+		{name: "drop.fields.from.key", def: "false", doc: "Leaves them out of the key too."},
+		{name: "drop.fields.keep.schema.compatible", def: "true", doc: "Leaves out only those that are optional."},
 	}},
 	{name: debeziumTransforms + "outbox.EventRouter", read: readOutbox, options: slices.Concat([]property{
 		{name: "table.field.event.id", def: "id", doc: "The column for the header `id`."},

@@ -43,10 +43,11 @@ func TestMistakesInAChainAreNamedWithTheCure(t *testing.T) {
 func TestOlderOptionsTakeEffect(t *testing.T) {
 	const unwrap = "io.debezium.transforms.ExtractNewRecordState"
 	for text, want := range map[string]Operation{
-		link(unwrap):                                 ExtractNewRecordState{Deletes: DeleteToNull},
-		link(unwrap, "drop.tombstones=false"):        ExtractNewRecordState{Deletes: DropDeletes, KeepTombstones: true},
-		link(unwrap, "delete.handling.mode=Rewrite"): ExtractNewRecordState{Deletes: RewriteDeletes},
-		link(unwrap, "delete.handling.mode=none"):    ExtractNewRecordState{Deletes: DeleteToNull},
+		link(unwrap):                                                                    ExtractNewRecordState{Deletes: DeleteToNull},
+		link(unwrap, "drop.tombstones=false"):                                           ExtractNewRecordState{Deletes: DropDeletes, KeepTombstones: true},
+		link(unwrap, "delete.handling.mode=Rewrite"):                                    ExtractNewRecordState{Deletes: RewriteDeletes},
+		link(unwrap, "delete.handling.mode=none"):                                       ExtractNewRecordState{Deletes: DeleteToNull},
+		link(unwrap, "drop.tombstones=false", "delete.handling.mode=none"):              ExtractNewRecordState{Deletes: DeleteToNull, KeepTombstones: true},
 		link(unwrap, "drop.tombstones=false", "delete.tombstone.handling.mode=rewrite"): ExtractNewRecordState{Deletes: RewriteDeletes},
 		link("ReplaceField$Value", "blacklist=a, b"):                                    ReplaceField{Exclude: []string{"a", "b"}, Renames: map[string]string{}},
 	} {

@@ -108,12 +108,14 @@ func TestWhatHoldsForATablesRecordsIsKnownBeforeTheFirst(t *testing.T) {
 		"unique": {
 			chain(unwrap), chain("Flatten$Value"), chain("ReplaceField$Value exclude=before"), chain("MaskField$Value fields=op"),
 			chain("ExtractField$Key field=id", "Cast$Key spec=string"), chain("Cast$Key spec=id:int64"), chain("ReplaceField$Key renames=id:n"),
+			chain(`InsertHeader header=h value.literal=["id"]`, unwrap+" drop.fields.header.name=h drop.fields.from.key=true"),
 			chain(unwrap+" delete.tombstone.handling.mode=rewrite", "ValueToKey fields=aggregateid,id"),
 			chain("ByLogicalTableRouter topic.regex=.* topic.replacement=x"),
 			append(chain("Filter predicate=p"), "predicates=p", "predicates.p.type=HasHeaderKey", "predicates.p.name=h"),
 		},
 		"": {
 			chain("EventRouter"), chain(unwrap + " route.by.field=aggregatetype"), chain("MaskField$Key fields=id"), chain("Cast$Key spec=id:int8"),
+			chain(`InsertHeader header=h value.literal=["id"]`, unwrap+" drop.fields.header.name=h drop.fields.from.key=true drop.fields.keep.schema.compatible=false"),
 			chain("ReplaceField$Key exclude=id"), chain(unwrap+" delete.tombstone.handling.mode=drop", "ValueToKey fields=aggregateid"),
 		},
 		"silent unique": {chain("Filter")},
@@ -145,6 +147,7 @@ func TestAFailureNamesTheTransformAndNotTheValue(t *testing.T) {
 		{chain(unwrap, "MaskField$Value fields=payload"), []string{"transform b", "bytes, cannot be masked"}},
 		{chain(unwrap, "ExtractField$Value field=nope"), []string{"transform b", `no field "nope" among (id, aggregatetype`, "predicate"}},
 		{chain(unwrap, "ReplaceField$Value renames=payload:id"), []string{"transform b", `two fields would be named "id"`}},
+		{chain(unwrap + " add.headers=after.aggregatetype:list drop.fields.header.name=__list"), []string{"transform a", `"__list"`, "not a list"}},
 		{chain("ExtractField$Key field=id", "Flatten$Key"), []string{"transform b", "key is of type int32"}},
 		{chain("EventRouter route.by.field=aggregateid"), []string{"transform a (EventRouter)", "NULL"}},
 		{chain("EventRouter table.field.event.timestamp=id"), []string{"transform a", "timestamp without time zone"}},

@@ -1,6 +1,7 @@
 package transform
 
 import (
+	"encoding/json"
 	"slices"
 	"strconv"
 	"strings"
@@ -48,10 +49,13 @@ func (r *Record) unwrap(op config.ExtractNewRecordState) {
 			r.Topic = topic
 		}
 	}
-	fields := slices.Clone(row.Fields)
+	unwanted := r.listedFields(op.Drop)
+	if unwanted != nil && op.Drop.FromKey && !r.IsNull(r.Key) && r.open(r.Key, "key") {
+		r.dropFields(r.Key, unwanted, op.Drop)
+	}
 	switch {
 	case op.Deletes == config.RewriteDeletes:
-		fields = append(r.copied(fields), tree.Constant("__deleted", strconv.FormatBool(deleted)).Optional())
+		row.Fields = append(r.copied(row.Fields), tree.Constant("__deleted", strconv.FormatBool(deleted)).Optional())
 	case deleted && op.Deletes == config.DeleteToNull:
 		r.Value = new(after.Named(""))
 		return
@@ -59,8 +63,44 @@ func (r *Record) unwrap(op config.ExtractNewRecordState) {
 		r.Value = nil
 		return
 	}
-	r.rebuild(&row, append(fields, r.envelopeFields(whole, op.Fields)...))
+	// Debezium drops fields of a delete before it adds the envelope's, and those of any other row afterwards.
+	if deleted {
+		r.dropFields(&row, unwanted, op.Drop)
+	}
+	if r.rebuild(&row, slices.Concat(row.Fields, r.envelopeFields(whole, op.Fields))); !deleted {
+		r.dropFields(&row, unwanted, op.Drop)
+	}
 	r.Value = &row
+}
+
+// listedFields returns the names in the header of drop.fields.header.name, if the record has it.
+func (r *Record) listedFields(drop *config.DroppedFields) (names []string) {
+	if drop == nil {
+		return nil
+	}
+	i := slices.IndexFunc(r.Headers, func(header tree.Node) bool { return header.Name == drop.Header })
+	if i < 0 {
+		return nil
+	}
+	// A literal is the same for every record, and asking for it would leave [Plans.Explore] guessing.
+	header := r.Headers[i]
+	list := string(header.Constant.Bytes)
+	if header.Write != nil || header.Present != nil || header.Schema.Type != envelope.String {
+		list = r.what(header, tree.Printer(&header.Schema))
+	}
+	if list != "" && json.Unmarshal([]byte(list), &names) != nil {
+		r.fail(`the header %q, which drop.fields.header.name names, is not a list of names such as ["a","b"]`, drop.Header)
+	}
+	return names
+}
+
+func (r *Record) dropFields(n *tree.Node, names []string, drop *config.DroppedFields) {
+	goes := func(field tree.Node) bool {
+		return slices.Contains(names, field.Name) && (field.Schema.Optional || !drop.OnlyOptional)
+	}
+	if slices.ContainsFunc(n.Fields, goes) {
+		r.rebuild(n, slices.DeleteFunc(r.copied(n.Fields), goes))
+	}
 }
 
 // envelopeFields returns those of the wanted fields that there are, optional and without defaults.
