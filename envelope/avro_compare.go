@@ -125,7 +125,7 @@ func (t *avroType) member(name string) *avroType {
 
 // meaning is the logical type, with a decimal's scale.
 func (t *avroType) meaning() string {
-	if scale, ok := t.jsonDecimalScale(); ok {
+	if scale, ok := t.decimalScale(); ok {
 		return fmt.Sprintf("decimal of scale %d", scale)
 	}
 	return t.Name

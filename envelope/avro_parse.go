@@ -1,7 +1,6 @@
 package envelope
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -215,14 +214,14 @@ func describeAvro(s *Schema, parsed avro.Schema) {
 	s.Doc = avroText(parsed, "connect.doc")
 	s.Version, _ = strconv.Atoi(avroText(parsed, "connect.version"))
 	s.Default = connectDefault(s.Type, avroAttribute(parsed, "connect.default"))
-	s.Parameters = connectParameters(avroAttribute(parsed, "connect.parameters"))
+	_ = (*parametersForm)(&s.Parameters).UnmarshalJSON(avroAttribute(parsed, "connect.parameters")) // What is malformed is passed over.
 	for name, logical := range avroLogicalTypes {
 		if logical == avroText(parsed, "logicalType") {
 			s.Name, s.Version = name, 1
 		}
 	}
 	s.Name = cmp.Or(avroText(parsed, "connect.name"), s.Name)
-	if s.Name == avroDecimalName && s.Parameters == nil {
+	if s.Name == connectDecimal && s.Parameters == nil {
 		s.Parameters = []Parameter{{"scale", cmp.Or(avroText(parsed, "scale"), "0")}}
 		if precision := avroText(parsed, "precision"); precision != "" && precision != avroDefaultPrecision {
 			s.Parameters = append(s.Parameters, Parameter{avroPrecisionName, precision})
@@ -245,21 +244,4 @@ func connectDefault(t Type, declared []byte) []byte {
 	}
 	text, _ := json.Marshal(octets)
 	return text
-}
-
-func connectParameters(object []byte) []Parameter {
-	var parameters []Parameter
-	decoder := json.NewDecoder(bytes.NewReader(object))
-	if open, _ := decoder.Token(); open != json.Delim('{') {
-		return nil
-	}
-	for decoder.More() {
-		var value string
-		name, err := decoder.Token()
-		if err != nil || decoder.Decode(&value) != nil {
-			break
-		}
-		parameters = append(parameters, Parameter{fmt.Sprint(name), value})
-	}
-	return parameters
 }

@@ -27,18 +27,15 @@ const (
 	avroMapEntry = "io.confluent.connect.avro.MapEntry"
 )
 
-// Connect's own logical types are the only ones that become Avro's.
+// The parameter that holds a decimal's precision, and what stands for it where there is none.
 const (
-	avroDecimalName      = "org.apache.kafka.connect.data.Decimal"
 	avroPrecisionName    = "connect.decimal.precision"
 	avroDefaultPrecision = "64"
 )
 
+// Connect's own logical types are the only ones that become Avro's.
 var avroLogicalTypes = map[string]string{
-	avroDecimalName:                           "decimal",
-	"org.apache.kafka.connect.data.Date":      "date",
-	"org.apache.kafka.connect.data.Time":      "time-millis",
-	"org.apache.kafka.connect.data.Timestamp": "timestamp-millis",
+	connectDecimal: "decimal", connectDate: "date", connectTime: "time-millis", connectTimestamp: "timestamp-millis",
 }
 
 var avroPrimitives = map[Type]string{
@@ -203,8 +200,8 @@ func (d *avroDeriver) attributes(s *Schema) avroObject {
 			precision = parameter.Value
 		}
 	}
-	add(s.Name == avroDecimalName, "scale", json.Number(scale))
-	add(s.Name == avroDecimalName, "precision", json.Number(precision))
+	add(s.Name == connectDecimal, "scale", json.Number(scale))
+	add(s.Name == connectDecimal, "precision", json.Number(precision))
 	if !d.OmitMetadata {
 		add(s.Doc != "", "connect.doc", s.Doc)
 		add(s.Version != 0, "connect.version", s.Version)

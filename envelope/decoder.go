@@ -134,17 +134,6 @@ func (d *Decoder) Decode(ctx context.Context, e *Event) error {
 	return d.markUnchanged(e, ours)
 }
 
-func (s *Schema) field(name string) *Schema {
-	if s != nil {
-		for _, f := range s.Fields {
-			if f.Name == name {
-				return f.Schema
-			}
-		}
-	}
-	return nil
-}
-
 // payload gives read a scanner at the payload of a key or value, whatever its format, and returns its schema if it has one.
 func (d *Decoder) payload(ctx context.Context, format Transcoder, data []byte, last *schemaMemory, read func(*scanner)) (schema *Schema, err error) {
 	switch {

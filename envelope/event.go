@@ -63,7 +63,8 @@ type Event struct {
 	Origin Origin
 	// Order is the event's place in its transaction, from 1. It is zero without provide.transaction.metadata.
 	Order int64
-	// Tombstone marks a delete of which compaction has left only the tombstone. It has a key and no rows.
+	// Tombstone marks a delete that was read from a tombstone, which may be all that compaction has left of it.
+	// It has a key and no rows.
 	Tombstone bool
 	Record    Record
 }

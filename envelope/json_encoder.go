@@ -51,7 +51,7 @@ func (s *Schema) jsonNotNull(numericDecimals bool) Encoder {
 	case Float64:
 		return func(dst []byte, d Datum) []byte { return appendJSONFloat(dst, d.Float, 64) }
 	case Bytes:
-		if scale, ok := s.jsonDecimalScale(); ok && numericDecimals {
+		if scale, ok := s.decimalScale(); ok && numericDecimals {
 			return func(dst []byte, d Datum) []byte { return appendJSONDecimal(dst, d.Bytes, scale) }
 		}
 		return func(dst []byte, d Datum) []byte {
@@ -64,19 +64,6 @@ func (s *Schema) jsonNotNull(numericDecimals bool) Encoder {
 	default:
 		return s.jsonStructEncoder(numericDecimals)
 	}
-}
-
-func (s *Schema) jsonDecimalScale() (int, bool) {
-	if s.Name != "org.apache.kafka.connect.data.Decimal" {
-		return 0, false
-	}
-	for _, p := range s.Parameters {
-		if p.Name == "scale" {
-			scale, err := strconv.Atoi(p.Value)
-			return scale, err == nil
-		}
-	}
-	return 0, false
 }
 
 func jsonArrayEncoder(item Encoder) Encoder {

@@ -1,5 +1,7 @@
 package envelope
 
+import "strconv"
+
 // Type is one of Kafka Connect's data types, under the name that its JSON schemas use.
 type Type string
 
@@ -17,6 +19,14 @@ const (
 	Array   Type = "array"
 	Map     Type = "map"
 	Struct  Type = "struct"
+)
+
+// Kafka Connect's own logical types.
+const (
+	connectDecimal   = "org.apache.kafka.connect.data.Decimal"
+	connectDate      = "org.apache.kafka.connect.data.Date"
+	connectTime      = "org.apache.kafka.connect.data.Time"
+	connectTimestamp = "org.apache.kafka.connect.data.Timestamp"
 )
 
 // Schema describes a value as Kafka Connect does.
@@ -44,4 +54,35 @@ type Parameter struct{ Name, Value string }
 type Field struct {
 	Name   string
 	Schema *Schema
+}
+
+// field returns nil if s is nil, or has no such field.
+func (s *Schema) field(name string) *Schema {
+	if s != nil {
+		for _, f := range s.Fields {
+			if f.Name == name {
+				return f.Schema
+			}
+		}
+	}
+	return nil
+}
+
+// intParameter returns zero and false if there is no such number.
+func (s *Schema) intParameter(name string) (int, bool) {
+	for _, p := range s.Parameters {
+		if p.Name == name {
+			n, err := strconv.Atoi(p.Value)
+			return n, err == nil
+		}
+	}
+	return 0, false
+}
+
+// decimalScale reports false for any other type.
+func (s *Schema) decimalScale() (int, bool) {
+	if s.Name != connectDecimal {
+		return 0, false
+	}
+	return s.intParameter("scale")
 }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -51,12 +50,14 @@ func (c Column) baseType() string {
 
 func (c Column) logicalText() TextDecoder {
 	switch name := strings.TrimPrefix(c.Schema.Name, "io.debezium."); name {
-	case "org.apache.kafka.connect.data.Decimal":
-		return decimalText(c.Schema.intParameter("scale"))
+	case connectDecimal:
+		scale, _ := c.Schema.intParameter("scale")
+		return decimalText(scale)
 	case "data.VariableScaleDecimal":
 		return appendVariableDecimal
 	case "data.Bits":
-		return bitsText(c.Schema.intParameter("length"), c.baseType() == "bit varying")
+		length, _ := c.Schema.intParameter("length")
+		return bitsText(length, c.baseType() == "bit varying")
 	case "data.DoubleVector", "data.FloatVector":
 		return appendVector
 	case "data.SparseDoubleVector":
@@ -72,16 +73,6 @@ func (c Column) logicalText() TextDecoder {
 	default:
 		return timeText(name)
 	}
-}
-
-func (s *Schema) intParameter(name string) int {
-	for _, p := range s.Parameters {
-		if p.Name == name {
-			n, _ := strconv.Atoi(p.Value) // Zero is the default of each.
-			return n
-		}
-	}
-	return 0
 }
 
 // appendScalar appends the text of a string, and any other value as it stands.

@@ -14,8 +14,6 @@ func logicalColumn(name string, parameters ...Parameter) Column {
 	return Column{Schema: &Schema{Type: String, Name: name, Parameters: parameters}}
 }
 
-const connectDecimal = "org.apache.kafka.connect.data.Decimal"
-
 var textCases = []struct {
 	column     Column
 	json, text string

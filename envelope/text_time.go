@@ -21,15 +21,15 @@ const (
 // timeText returns the decoder for a logical type of time, or nil.
 func timeText(name string) TextDecoder {
 	switch name {
-	case "time.Date", "org.apache.kafka.connect.data.Date":
+	case "time.Date", connectDate:
 		return countText(appendDays)
-	case "time.Time", "org.apache.kafka.connect.data.Time":
+	case "time.Time", connectTime:
 		return clockText(1e3)
 	case "time.MicroTime":
 		return clockText(1e6)
 	case "time.NanoTime":
 		return clockText(1e9)
-	case "time.Timestamp", "org.apache.kafka.connect.data.Timestamp":
+	case "time.Timestamp", connectTimestamp:
 		return timestampText(1e3)
 	case "time.MicroTimestamp":
 		return timestampText(1e6)

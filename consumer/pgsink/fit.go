@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -306,14 +305,11 @@ func (f *fitting) plan() (p *plan, key []string, _ error) {
 	return p, key, nil
 }
 
-// ownDelimiter matches the arrays whose elements are not parted by commas, as those of a text[] must be.
-var ownDelimiter = regexp.MustCompile(`(^|\.)(box|geometry|geography)(\(.*\))?\[\]$`)
-
 // decoder fills in from the target's column what the topic does not say of a source column.
 func (f *fitting) decoder(c envelope.Column, home *relationColumn) envelope.TextDecoder {
 	t, _ := parseType(home.Type)
 	asText := t.base == "text" || t.base == "character varying"
-	if asText && ownDelimiter.MatchString(c.Type) {
+	if asText && hasOwnDelimiter(c.Type) {
 		c.Type = home.Type
 	}
 	if c.Type != "" {
@@ -330,6 +326,14 @@ func (f *fitting) decoder(c envelope.Column, home *relationColumn) envelope.Text
 		c.Type = home.Type
 	}
 	return c.TextDecoder()
+}
+
+// hasOwnDelimiter reports whether a type is an array whose elements are not parted by commas, as those of a text[] must be.
+// The decoder knows which those are, so it is given a pair.
+func hasOwnDelimiter(typeName string) bool {
+	numbers := &envelope.Schema{Type: envelope.Array, Items: &envelope.Schema{Type: envelope.Int32}}
+	pair, _ := envelope.Column{Type: typeName, Schema: numbers}.TextDecoder()(nil, []byte("[1,2]")) // It fits the schema.
+	return strings.HasSuffix(typeName, "[]") && !slices.Contains(pair, ',')
 }
 
 // checkConstraints finds those that would refuse rows of a right source.

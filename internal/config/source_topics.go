@@ -10,7 +10,7 @@ import (
 func (s *Source) IsTableTopic(topic string) bool {
 	t := &s.Topics
 	delimiter := cmp.Or(t.delimiter, ".")
-	others := []string{t.Transaction, t.Heartbeat, t.Message, t.Notification, s.Signals.Topic, s.Events.DeadLetters, t.Table(s.Signals.Schema, s.Signals.Table)}
+	others := append(t.Fixed(), s.Signals.Topic, s.Events.DeadLetters, t.Table(s.Signals.Schema, s.Signals.Table))
 	table, ours := strings.CutPrefix(topic, t.Prefix+delimiter)
 	return ours && strings.Contains(table, delimiter) && !slices.Contains(others, topic)
 }

@@ -136,3 +136,8 @@ func readTopicCreation(g *settings, fallback TopicCreation) TopicCreation {
 	}
 	return creation
 }
+
+// Fixed lists the topics of the records that come from no table.
+func (t *Topics) Fixed() []string {
+	return []string{t.Transaction, t.Heartbeat, t.Message, t.Notification}
+}

@@ -30,7 +30,7 @@ const maxDestinations = 64
 // Destinations follows a topic through the chain of transforms. It takes no account of the records that are dropped.
 func (s *Source) Destinations(topic string) (Destinations, error) {
 	d := Destinations{Topics: []string{topic}}
-	ofTable := !slices.Contains(s.Topics.ownKinds(), topic)
+	ofTable := !slices.Contains(s.Topics.Fixed(), topic)
 	for i := range s.Transforms {
 		t := &s.Transforms[i]
 		var next []string
@@ -110,11 +110,6 @@ func (s *Source) Reroutes() bool {
 		}
 		return false
 	})
-}
-
-// ownKinds lists the topics of the records that come from no table.
-func (t *Topics) ownKinds() []string {
-	return []string{t.Transaction, t.Heartbeat, t.Message, t.Notification}
 }
 
 // CheckRouted refuses a name that a transform has made, and that is no topic for records of the user's.

@@ -129,13 +129,3 @@ func graver(old, err error) error {
 	}
 	return old
 }
-
-// Add widens m to hold other too.
-func (m *MisfitError) Add(other *MisfitError) {
-	m.NullElement = m.NullElement || other.NullElement
-	for _, label := range other.Labels {
-		if !slices.Contains(m.Labels, label) {
-			m.Labels = append(m.Labels, label)
-		}
-	}
-}

@@ -6,6 +6,7 @@ package convert
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/walpost/walpost/connector/internal/catalog"
 	"github.com/walpost/walpost/envelope"
@@ -54,6 +55,16 @@ type MisfitError struct {
 
 func (*MisfitError) Error() string { return "the value does not fit its schema" }
 
+// Add widens m to hold other too.
+func (m *MisfitError) Add(other *MisfitError) {
+	m.NullElement = m.NullElement || other.NullElement
+	for _, label := range other.Labels {
+		if !slices.Contains(m.Labels, label) {
+			m.Labels = append(m.Labels, label)
+		}
+	}
+}
+
 // errSyntax does not quote the text, which may be one that a mask is to hide.
 var errSyntax = errors.New("the value is not in the form that PostgreSQL prints for its type")
 
@@ -96,6 +107,10 @@ func (c *Converter) withDefaults(zero string) *Converter {
 func (c *Converter) withZero(text string) *Converter {
 	c.zero = text
 	return c
+}
+
+func (c *Converter) addParameter(name, value string) {
+	c.Schema.Parameters = append(c.Schema.Parameters, envelope.Parameter{Name: name, Value: value})
 }
 
 func plain(t envelope.Type, convert Func) *Converter {

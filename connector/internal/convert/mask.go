@@ -31,10 +31,6 @@ func (c *Converter) then(f func(*Scratch, []byte) datum) {
 	}
 }
 
-func (c *Converter) addParameter(name, value string) {
-	c.Schema.Parameters = append(c.Schema.Parameters, envelope.Parameter{Name: name, Value: value})
-}
-
 // Truncate cuts strings to a length in UTF-16 units, and plain bytes to one in bytes. It never cuts a character in two.
 func (c *Converter) Truncate(length int) {
 	c.addParameter("truncateLength", strconv.Itoa(length))

@@ -59,7 +59,7 @@ func (e *Emitter) isShared(topic string) (bool, error) {
 	if r.followed == nil {
 		r.followed, r.sources, r.tables = map[string]bool{"": true}, map[string][]string{}, map[*offsets.Table]bool{}
 	}
-	all := []string{topics.Transaction, topics.Heartbeat, topics.Message, topics.Notification}
+	all := topics.Fixed()
 	for table := range e.state.All() {
 		if !r.tables[table] {
 			r.tables[table] = true

@@ -17,7 +17,7 @@ type converter struct {
 	config.Converter
 	part     registry.Part
 	registry *registry.Client // for Avro
-	// late is set if the columns leave replace.null.with.default to the converter, since transforms come between.
+	// late is set if replace.null.with.default is applied here and not by the columns, since transforms must see NULL.
 	late bool
 }
 

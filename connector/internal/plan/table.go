@@ -83,7 +83,7 @@ func (c *Compiler) Table(ctx context.Context, table *catalog.Table) (*Table, err
 func (c *Compiler) claimTopic(t *Table) error {
 	name := fmt.Sprintf("table %q.%q", t.Source.Schema, t.Source.Name)
 	owner, taken := c.topics[t.Topic]
-	if topics := c.cfg.Topics; slices.Contains([]string{topics.Transaction, topics.Heartbeat, topics.Message, topics.Notification}, t.Topic) {
+	if slices.Contains(c.cfg.Topics.Fixed(), t.Topic) {
 		owner, taken = "the connector's own records", true
 	}
 	if taken && owner != name {

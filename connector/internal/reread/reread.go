@@ -1,4 +1,5 @@
 // Package reread fetches from a table the large values that an update left unchanged, and the stream therefore lacks.
+// It also reads the columns that a reselect post-processor asks for.
 package reread
 
 import (
@@ -26,7 +27,7 @@ const (
 
 // Request asks for some columns of a row.
 type Request struct {
-	// Row is the new row of an update, by whose row key the row is found. [Reader.Read] fills in the columns.
+	// Row is the new row of a change, by whose row key the row is found. [Reader.Read] fills in the columns.
 	Row     tuple.Row
 	Columns []int
 	// Found lists the columns that were filled in. One is missing if the row, the column or the table is gone,

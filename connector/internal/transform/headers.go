@@ -1,8 +1,6 @@
 package transform
 
 import (
-	"math/big"
-	"regexp"
 	"slices"
 
 	"github.com/walpost/walpost/connector/internal/tree"
@@ -37,15 +35,4 @@ func (r *Record) insertHeader(op config.InsertHeader) {
 		header.Schema.Type, header.Constant = envelope.Float32, envelope.Datum{Float: float64(narrow)}
 	}
 	r.Headers = append(r.Headers, header)
-}
-
-var decimalSyntax = regexp.MustCompile(`^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?$`)
-
-// parseDecimal returns nil unless text is a number to Java's BigDecimal.
-func parseDecimal(text string) *big.Rat {
-	if !decimalSyntax.MatchString(text) {
-		return nil
-	}
-	number, _ := new(big.Rat).SetString(text)
-	return number
 }

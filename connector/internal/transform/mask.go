@@ -1,7 +1,6 @@
 package transform
 
 import (
-	"math/big"
 	"slices"
 
 	"github.com/walpost/walpost/connector/internal/tree"
@@ -30,13 +29,6 @@ func (r *Record) mask(op config.MaskField) {
 	}
 }
 
-func describe(schema *envelope.Schema) string {
-	if schema.Name != "" {
-		return schema.Name
-	}
-	return string(schema.Type)
-}
-
 // maskOf returns what replaces the values of a schema, if Kafka Connect can mask them.
 func maskOf(schema *envelope.Schema, replacement string) (envelope.Datum, bool) {
 	number := parseDecimal(replacement)
@@ -58,18 +50,4 @@ func maskOf(schema *envelope.Schema, replacement string) (envelope.Datum, bool) 
 		return float(f, schema.Type), true
 	}
 	return envelope.Datum{}, false
-}
-
-func twosComplement(n *big.Int) []byte {
-	magnitude := n
-	if n.Sign() < 0 {
-		magnitude = new(big.Int).Not(n)
-	}
-	bytes := magnitude.FillBytes(make([]byte, magnitude.BitLen()/8+1))
-	if n.Sign() < 0 {
-		for i := range bytes {
-			bytes[i] = ^bytes[i]
-		}
-	}
-	return bytes
 }

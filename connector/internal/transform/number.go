@@ -3,6 +3,7 @@ package transform
 import (
 	"math"
 	"math/big"
+	"regexp"
 	"strconv"
 
 	"github.com/walpost/walpost/connector/internal/tree"
@@ -72,4 +73,29 @@ func scaleOf(decimal *envelope.Schema) int {
 func tenTo(power int) *big.Rat {
 	number, _ := new(big.Rat).SetString("1e" + strconv.Itoa(power))
 	return number
+}
+
+var decimalSyntax = regexp.MustCompile(`^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?$`)
+
+// parseDecimal returns nil unless text is a number to Java's BigDecimal.
+func parseDecimal(text string) *big.Rat {
+	if !decimalSyntax.MatchString(text) {
+		return nil
+	}
+	number, _ := new(big.Rat).SetString(text)
+	return number
+}
+
+func twosComplement(n *big.Int) []byte {
+	magnitude := n
+	if n.Sign() < 0 {
+		magnitude = new(big.Int).Not(n)
+	}
+	bytes := magnitude.FillBytes(make([]byte, magnitude.BitLen()/8+1))
+	if n.Sign() < 0 {
+		for i := range bytes {
+			bytes[i] = ^bytes[i]
+		}
+	}
+	return bytes
 }

@@ -18,8 +18,8 @@ type Record struct {
 	Key, Value *tree.Node
 	// Partition and Timestamp are nil while they are left to the producer.
 	Partition, Timestamp *tree.Node
-	// Came reports whether the record at hand came to the chain with a header. Those in Removed have been taken off
-	// since, and Headers put after the rest.
+	// Came reports whether the record at hand came to the chain with a header. Removed names those of them that
+	// the chain has taken off, and Headers are those that it has put after them.
 	Came    func(header string) bool
 	Removed []string
 	Headers []tree.Node
@@ -38,7 +38,8 @@ type Record struct {
 	// err is the first failure. A transform may carry on after it, and its answers are then no.
 	err error
 	// pristine is set until a transform would have made a copy of Java's record.
-	pristine     bool
+	pristine bool
+	// addedInPlace are the headers that were added while it was, which a tombstone shares.
 	addedInPlace []tree.Node
 }
 
@@ -222,4 +223,12 @@ func (r *Record) impossible(n tree.Node, format string, args ...any) conversion 
 // isEnvelope judges by the name of the schema, as Debezium's transforms do.
 func isEnvelope(n *tree.Node) bool {
 	return n != nil && n.IsGroup() && strings.HasSuffix(n.Schema.Name, ".Envelope")
+}
+
+// describe names a type in a message.
+func describe(schema *envelope.Schema) string {
+	if schema.Name != "" {
+		return schema.Name
+	}
+	return string(schema.Type)
 }
