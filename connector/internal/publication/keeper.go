@@ -5,7 +5,6 @@ package publication
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -27,9 +26,6 @@ type Table struct {
 
 // String returns schema.table, unquoted.
 func (t Table) String() string { return t.Schema + "." + t.Name }
-
-// ErrGone means that the publication was dropped after the connector began to read it.
-var ErrGone = errors.New("the publication no longer exists")
 
 // Keeper looks after one connector's publication. It is not safe for concurrent use.
 type Keeper struct {
@@ -115,9 +111,9 @@ func (k *Keeper) admit(db *database, streams bool) error {
 	}
 	if streams && db.publication.oid == 0 && k.resumed {
 		// Creating it again would hide the gap: PostgreSQL 18 passes over the changes made meanwhile without an error.
-		gone := fmt.Errorf("%w: %s was dropped or renamed, and changes made without it cannot be streamed. "+
+		gone := fmt.Errorf("the publication no longer exists: %s was dropped or renamed, and changes made without it cannot be streamed. "+
 			"If publication.name was changed, change it back. Otherwise drop slot %s, run `walpost offsets FILE reset` and start again, which takes a new snapshot",
-			ErrGone, db.name, k.cfg.Slot.Name)
+			db.name, k.cfg.Slot.Name)
 		if k.rehearsal == nil {
 			return gone
 		}

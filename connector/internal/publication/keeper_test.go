@@ -1,11 +1,9 @@
 package publication_test
 
 import (
-	"errors"
 	"slices"
 	"testing"
 
-	"github.com/walpost/walpost/connector/internal/publication"
 	"github.com/walpost/walpost/integration/stack"
 	"github.com/walpost/walpost/internal/config"
 )
@@ -174,9 +172,7 @@ func TestDroppedPublicationIsNotCreatedAgain(t *testing.T) {
 	f := setUp(t, shop, "public.orders")
 	f.ensure("public.orders")
 	f.db.Exec(t, "DROP PUBLICATION pub")
-	if _, err := f.try(); !errors.Is(err, publication.ErrGone) {
-		t.Errorf("got error %v, want ErrGone", err)
-	}
+	f.refuses("no longer exists")
 	f.restart()
 	f.keeper.Resume()
 	f.refuses("was dropped or renamed", "the_slot")
