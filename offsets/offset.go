@@ -45,6 +45,8 @@ type Offset struct {
 
 	// Unseen holds streamed transactions that queries may not see yet.
 	Unseen []uint32 `json:"unseen,omitempty"`
+	// Attached is a transaction id. The rows of the partitions that were attached before it are seen to.
+	Attached uint32 `json:"attached,omitempty"`
 }
 
 // Inherited is how far Debezium came in a transaction, which it knows by its id and not by its commit.

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/walpost/walpost/integration/audit"
+	"github.com/walpost/walpost/integration/stack"
 )
 
 // awaitMirror waits until a table's topic replays to the table.
@@ -75,4 +76,22 @@ func TestTableThatIsAttachedAsAPartitionHasAllItsRowsAndChangesSent(t *testing.T
 			r.Mirrors(topic)
 		})
 	}
+}
+
+func TestPartitionThatIsAttachedJustBeforeACrashIsReadThoughTheSlotHasPassedIt(t *testing.T) {
+	r := audit.NewPrivate(t, nil, partitioned+"CREATE SCHEMA staging; CREATE TABLE staging.sales_3 (id int PRIMARY KEY); INSERT INTO staging.sales_3 VALUES (21)",
+		properties{"publish.via.partition.root": "true"})
+	looking := r.Valve().HoldAt("pg_partition_ancestors")
+	r.Start()
+	looking.Await()
+	r.Exec("ALTER TABLE sales ATTACH PARTITION staging.sales_3 DEFAULT")
+	r.Await("a slot that has passed the attachment", func() bool {
+		r.Exec("CHECKPOINT") // It logs which transactions are running, and the slot goes by that.
+		r.Flush()
+		return stack.Value[bool](t, r.DB, "SELECT age(catalog_xmin) < age(i.xmin) FROM pg_replication_slots, pg_inherits i WHERE inhrelid = 'staging.sales_3'::regclass")
+	})
+	r.Kill()
+	looking.Release()
+	r.Start()
+	awaitMirror(r, "sales")
 }

@@ -74,6 +74,7 @@ func (s *session) loop(ctx context.Context) error {
 		case <-lingered.C:
 		case <-tick.C:
 			overdue = s.state.Position != s.shipped
+			s.noteAttachments()
 			err = s.forgetSeen(ctx, 0)
 		case <-sample:
 			err = s.sample(ctx)

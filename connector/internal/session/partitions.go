@@ -34,19 +34,22 @@ type attachmentID struct {
 
 // attachments finds them from the watcher's goroutine, for the loop.
 type attachments struct {
-	// since is a transaction id before which all have been found, and reported what has been found by this session.
-	since    string
+	// reported holds what this session has found.
 	reported map[attachmentID]bool
 
-	mu    sync.Mutex
+	mu sync.Mutex
+	// since is a transaction id before which all have been found, and found has those that the loop has yet to take.
+	since uint32
 	found []attachment
 }
 
-// begin goes back as far as the slot does, since one may have been attached while no connector ran.
-func (a *attachments) begin(ctx context.Context, conn *pgx.Conn, slot string) error {
+// begin goes back as far as the slot does, since one may have been attached while no connector ran. It goes back to
+// stored if that is earlier, since the slot may have passed one before the last session saw to it.
+func (a *attachments) begin(ctx context.Context, conn *pgx.Conn, slot string, stored uint32) error {
+	const sql = `SELECT CASE WHEN $2::xid <> '0'::xid AND age($2) > age(catalog_xmin) THEN $2 ELSE catalog_xmin END
+		FROM pg_replication_slots WHERE slot_name = $1`
 	a.reported = map[attachmentID]bool{}
-	err := conn.QueryRow(ctx, "SELECT catalog_xmin::text FROM pg_replication_slots WHERE slot_name = $1", slot).Scan(&a.since)
-	if err != nil {
+	if err := conn.QueryRow(ctx, sql, slot, stored).Scan(&a.since); err != nil {
 		return fmt.Errorf("looking up slot %s: %w", slot, err)
 	}
 	return nil
@@ -58,13 +61,13 @@ func (a *attachments) look(ctx context.Context, conn *pgx.Conn) (bool, error) {
 	const sql = `
 		SELECT c.oid, i.xmin::text, ARRAY(SELECT relid::oid FROM pg_partition_ancestors(c.oid)), coalesce(pg_get_partition_constraintdef(c.oid), '')
 		FROM pg_inherits i JOIN pg_class c ON c.oid = i.inhrelid JOIN pg_attribute made ON (made.attrelid, made.attnum) = (c.oid, -1)
-		WHERE c.relispartition AND NOT i.inhdetachpending AND age(i.xmin) BETWEEN 0 AND age($1::text::xid) AND NOT made.xmin = i.xmin`
+		WHERE c.relispartition AND NOT i.inhdetachpending AND age(i.xmin) BETWEEN 0 AND age($1::xid) AND NOT made.xmin = i.xmin`
 	var (
-		next  string
+		next  uint32
 		found []attachment
 		batch pgx.Batch
 	)
-	batch.Queue("SELECT pg_snapshot_xmin(pg_current_snapshot())::xid::text").QueryRow(func(row pgx.Row) error { return row.Scan(&next) })
+	batch.Queue("SELECT pg_snapshot_xmin(pg_current_snapshot())::xid").QueryRow(func(row pgx.Row) error { return row.Scan(&next) })
 	batch.Queue(sql, a.since).Query(func(rows pgx.Rows) error {
 		var one attachment
 		_, err := pgx.ForEachRow(rows, []any{&one.OID, &one.XID, &one.Lineage, &one.Condition}, func() error {
@@ -91,6 +94,16 @@ func (a *attachments) take() []attachment {
 	found := a.found
 	a.found = nil
 	return found
+}
+
+// noteAttachments has the offset say how far they are seen to, unless some are waiting for that.
+func (s *session) noteAttachments() {
+	a := &s.attachments
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if len(a.found) == 0 {
+		s.state.Attached = a.since
+	}
 }
 
 // followAttachments has the rows of attached tables read, where they are not read as those of a new table.

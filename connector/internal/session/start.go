@@ -74,9 +74,10 @@ func (s *session) start(ctx context.Context) error {
 	if err := s.checkHeldSlot(ctx); err != nil {
 		return err
 	}
-	if err := s.attachments.begin(ctx, s.conn, s.cfg.Slot.Name); err != nil {
+	if err := s.attachments.begin(ctx, s.conn, s.cfg.Slot.Name, s.state.Attached); err != nil {
 		return err
 	}
+	s.noteAttachments()
 	return s.askSynchronous(ctx, s.conn)
 }
 
