@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/integration/audit"
 	"github.com/walpost/walpost/integration/stack"
 )
@@ -189,6 +190,15 @@ func TestReselectReadsTheColumnsThatItLists(t *testing.T) {
 	got := strings.ReplaceAll(strings.Join(await(r, "public.t", "null"), " "), strings.Repeat("l", 3000), "large")
 	r.Equal("the rows", strings.Fields(got)[:2], []string{`{"id":3,"n":1,"listed":"a","other":null}`, `{"id":3,"n":1,"listed":"a","other":"b"}`})
 	r.Equal("the rows", strings.Fields(got)[2:], []string{`{"id":1,"n":1,"listed":"large","other":"?"}`, `{"id":2,"n":1,"listed":"?","other":"?"}`, "null"})
+	var unchanged []string
+	for _, record := range r.Kafka.Read(t, r.Topic("t"), 3) {
+		for _, header := range record.Headers {
+			if header.Key == envelope.HeaderReselected {
+				unchanged = append(unchanged, string(record.Key)+string(header.Value))
+			}
+		}
+	}
+	r.Equal("the values that are said to be unchanged", unchanged, []string{`{"id":1}["listed"]`})
 }
 
 func TestASinkFollowsARouterAndRefusesAFlattenedTopic(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"github.com/walpost/walpost/connector/internal/emit"
 	"github.com/walpost/walpost/connector/internal/query"
 	"github.com/walpost/walpost/connector/internal/reread"
+	"github.com/walpost/walpost/connector/internal/tuple"
 	"github.com/walpost/walpost/connector/internal/wal"
 	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/config"
@@ -45,8 +46,8 @@ func (s *session) wanted(table *emit.Table, kind wal.Kind, c *wal.Change) []int 
 	return reselected
 }
 
-// reread fills in the unchanged values of the present change, as far as that is asked for and can be done,
-// and returns their columns.
+// reread fills in values of the present change from its table, as far as that is asked for and can be done,
+// and returns the columns among them that the change left alone.
 func (s *session) reread(ctx context.Context, table *emit.Table, messages []wal.Message) ([]int, error) {
 	m := &messages[0]
 	if s.wanted(table, m.Kind(), &s.change) == nil {
@@ -62,12 +63,15 @@ func (s *session) reread(ctx context.Context, table *emit.Table, messages []wal.
 	if answered && answer.Found == nil {
 		return nil, s.emitter.RowGone(table, s.change.After)
 	}
-	// A NULL that was read, and is NULL still, is nothing to speak of.
-	found := slices.DeleteFunc(answer.Found, func(c int) bool { return s.change.After[c].Equal(answer.Row[c]) })
-	for _, c := range found {
+	var unchanged []int
+	for _, c := range answer.Found {
+		// A NULL that a post-processor has read again may have been a change, so consumers must not keep their old value for it.
+		if s.change.After[c].Kind == tuple.Unchanged {
+			unchanged = append(unchanged, c)
+		}
 		s.change.After[c] = answer.Row[c]
 	}
-	return found, nil
+	return unchanged, nil
 }
 
 // readAhead reads for the first of messages, and for the later ones of the same table.
