@@ -65,7 +65,7 @@ type books struct {
 }
 
 func newBooks(cfg *config.Sink) books {
-	schema := quote(cfg.Bookkeeping)
+	schema := postgres.Identifier(cfg.Bookkeeping)
 	return books{
 		schema: schema, positions: schema + ".positions", tables: schema + ".tables", absent: schema + ".absent_rows",
 		sink: postgres.Literal(cfg.Name), lock: postgres.SinkLock(cfg.Bookkeeping, cfg.Name),
@@ -123,7 +123,7 @@ func (b books) open(ctx context.Context, conn *pgx.Conn) error {
 	switch {
 	case postgres.Code(err) == postgres.InsufficientPrivilege:
 		return fmt.Errorf("the sink keeps its positions in schema %s of the target: %w; run CREATE SCHEMA %[1]s AUTHORIZATION %[3]s, "+
-			"or set bookkeeping.schema to one that this role owns", b.schema, err, quote(conn.Config().User))
+			"or set bookkeeping.schema to one that this role owns", b.schema, err, postgres.Identifier(conn.Config().User))
 	case err != nil:
 		return fmt.Errorf("opening the sink's tables in schema %s: %w", b.schema, err)
 	case format != booksFormat:

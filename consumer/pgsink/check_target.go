@@ -64,7 +64,7 @@ func (c *checker) standingOn(ctx context.Context, schema, table string, privileg
 	return s, nil
 }
 
-func (c *checker) role() string { return quote(c.db.conn.Config().User) }
+func (c *checker) role() string { return postgres.Identifier(c.db.conn.Config().User) }
 
 // toCreate returns the statement without which our role cannot create a table in a schema, or "".
 func (c *checker) toCreate(schema string, s standing) string {

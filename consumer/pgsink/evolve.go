@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/walpost/walpost/envelope"
+	"github.com/walpost/walpost/internal/postgres"
 )
 
 // sourceColumn is a column of an event, as the target should have it.
@@ -74,9 +75,9 @@ func (l lineage) evolve(target string, r *relation, columns []sourceColumn, vers
 	for _, c := range added {
 		if c.storable == "" && e.problem == "" {
 			e.problem = fmt.Sprintf("the source has a new column %s, and the topic does not say of what type", c.name)
-			e.sql = fmt.Sprintf("ALTER TABLE %s ADD COLUMN %s <its type at the source>;", target, quote(c.name))
+			e.sql = fmt.Sprintf("ALTER TABLE %s ADD COLUMN %s <its type at the source>;", target, postgres.Identifier(c.name))
 		}
-		e.alter = append(e.alter, "ADD COLUMN "+quote(c.name)+" "+c.storable)
+		e.alter = append(e.alter, "ADD COLUMN "+postgres.Identifier(c.name)+" "+c.storable)
 	}
 	return e
 }
@@ -85,7 +86,7 @@ func (e *evolution) retype(target string, have *relationColumn, known *columnLin
 	if c.declared == "" || c.declared == known.Declared || version.Compare(known.Typed) < 0 {
 		return
 	}
-	clause := "ALTER COLUMN " + quote(c.name) + " TYPE " + c.storable
+	clause := "ALTER COLUMN " + postgres.Identifier(c.name) + " TYPE " + c.storable
 	switch {
 	case have.Type != known.Storable: // The type is the user's own choice.
 	case holds(have.Type, c.storable):
@@ -94,7 +95,7 @@ func (e *evolution) retype(target string, have *relationColumn, known *columnLin
 		return // It is noted once the target has it.
 	default:
 		e.problem = fmt.Sprintf("the source has changed column %s from %s to %s", c.name, known.Declared, c.declared)
-		e.sql = fmt.Sprintf("ALTER TABLE %s %s USING %s::%s;", target, clause, quote(c.name), c.storable)
+		e.sql = fmt.Sprintf("ALTER TABLE %s %s USING %s::%s;", target, clause, postgres.Identifier(c.name), c.storable)
 		return
 	}
 	known.Declared, known.Storable, known.Typed = c.declared, c.storable, version
@@ -127,11 +128,11 @@ func (l lineage) gone(r *relation, columns []sourceColumn, version envelope.Vers
 func (e *evolution) drop(target string, gone []string, added []sourceColumn) {
 	e.problem, e.sql = "the source no longer has column "+strings.Join(gone, ", "), ""
 	for _, name := range gone {
-		e.sql += fmt.Sprintf("ALTER TABLE %s DROP COLUMN %s; ", target, quote(name))
+		e.sql += fmt.Sprintf("ALTER TABLE %s DROP COLUMN %s; ", target, postgres.Identifier(name))
 	}
 	if e.sql = strings.TrimSpace(e.sql); len(added) > 0 {
 		e.problem += ", and has a new column " + added[0].name
-		e.sql = fmt.Sprintf("if it was renamed, ALTER TABLE %s RENAME COLUMN %s TO %s; otherwise %s", target, quote(gone[0]), quote(added[0].name), e.sql)
+		e.sql = fmt.Sprintf("if it was renamed, ALTER TABLE %s RENAME COLUMN %s TO %s; otherwise %s", target, postgres.Identifier(gone[0]), postgres.Identifier(added[0].name), e.sql)
 	}
 }
 

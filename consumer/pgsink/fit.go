@@ -51,7 +51,7 @@ func (s *session) fit(ctx context.Context, t *table, w wish) (p *plan, err error
 	_, isMisfit := errors.AsType[*misfit](err)
 	if err != nil && !isMisfit {
 		if postgres.Code(err) == postgres.InsufficientPrivilege {
-			err = fmt.Errorf("%w; grant that to role %s, or set schema.evolution=none to be told what SQL to run", err, quote(s.cfg.Database.User))
+			err = fmt.Errorf("%w; grant that to role %s, or set schema.evolution=none to be told what SQL to run", err, postgres.Identifier(s.cfg.Database.User))
 		}
 		return nil, fmt.Errorf("table %s: %w", t.target, err)
 	}
@@ -179,14 +179,14 @@ func (f *fitting) create(ctx context.Context) error {
 				"or have Debezium write schemas (value.converter.schemas.enable=true, or Avro); or, if walpost writes the topic, let the sink read %s",
 				f.t.topic, envelope.ControlTopic("<topic.prefix>"))
 		}
-		parts = append(parts, quote(c.name)+" "+c.storable)
+		parts = append(parts, postgres.Identifier(c.name)+" "+c.storable)
 	}
 	var key []string
 	for _, name := range f.key {
 		if !slices.ContainsFunc(f.columns, func(c envelope.Column) bool { return c.Name == name }) {
 			return f.errNoKeyColumn(name)
 		}
-		key = append(key, quote(columnName(f.cfg, name)))
+		key = append(key, postgres.Identifier(columnName(f.cfg, name)))
 	}
 	if f.t.Write == config.WriteUpsert {
 		parts = append(parts, "PRIMARY KEY ("+strings.Join(key, ", ")+")")
@@ -283,7 +283,7 @@ func (f *fitting) plan() (p *plan, key []string, _ error) {
 			}
 			continue
 		}
-		column := planColumn{source: c.Name, index: i, name: quote(home.Name), cast: home.Cast, constant: home.Identity, text: f.decoder(c, home)}
+		column := planColumn{source: c.Name, index: i, name: postgres.Identifier(home.Name), cast: home.Cast, constant: home.Identity, text: f.decoder(c, home)}
 		column.integer = integerDigits[home.Type] > 0 && integerDigits[f.source[i].declared] > 0
 		if byName[c.Name], homes[c.Name] = column, home.Name; !home.Generated {
 			p.columns = append(p.columns, column)
@@ -296,7 +296,7 @@ func (f *fitting) plan() (p *plan, key []string, _ error) {
 			return nil, nil, nil
 		case !ok && slices.ContainsFunc(f.columns, func(c envelope.Column) bool { return c.Name == name }):
 			return nil, nil, &misfit{f.t, "it lacks the source's key column " + name,
-				fmt.Sprintf("ALTER TABLE %s RENAME COLUMN <its old name> TO %s;", f.t.target, quote(columnName(f.cfg, name)))}
+				fmt.Sprintf("ALTER TABLE %s RENAME COLUMN <its old name> TO %s;", f.t.target, postgres.Identifier(columnName(f.cfg, name)))}
 		case !ok:
 			return nil, nil, f.errNoKeyColumn(name)
 		}
@@ -349,9 +349,9 @@ func (f *fitting) checkConstraints(key []string) error {
 			continue
 		}
 		t.constrained = true
-		drop := "DROP INDEX " + t.targetSchema + "." + quote(index.Name) + ";"
+		drop := "DROP INDEX " + t.targetSchema + "." + postgres.Identifier(index.Name) + ";"
 		if index.Constraint {
-			drop = "ALTER TABLE " + t.target + " DROP CONSTRAINT " + quote(index.Name) + ";"
+			drop = "ALTER TABLE " + t.target + " DROP CONSTRAINT " + postgres.Identifier(index.Name) + ";"
 		}
 		drops, names = append(drops, drop), append(names, index.Name)
 		if t.Delete == config.DeleteSoft && !index.Partial && f.cfg.TransactionTopic != "" && !f.cfg.AllowConstraints && r.uniqueOn(key...) {
@@ -361,13 +361,13 @@ func (f *fitting) checkConstraints(key []string) error {
 	}
 	if !r.uniqueOn(key...) {
 		for i := range key {
-			key[i] = quote(key[i])
+			key[i] = postgres.Identifier(key[i])
 		}
 		return &misfit{t, "it has no unique index on the key of the source's rows",
 			strings.TrimSpace(fmt.Sprintf("%s CREATE UNIQUE INDEX ON %s (%s);", strings.Join(drops, " "), t.target, strings.Join(key, ", ")))}
 	}
 	for _, fk := range r.ForeignKeys {
-		drops, names = append(drops, "ALTER TABLE "+fk.Table+" DROP CONSTRAINT "+quote(fk.Name)+";"), append(names, fk.Name)
+		drops, names = append(drops, "ALTER TABLE "+fk.Table+" DROP CONSTRAINT "+postgres.Identifier(fk.Name)+";"), append(names, fk.Name)
 	}
 	if len(names) == 0 || f.cfg.TransactionTopic != "" || f.cfg.AllowConstraints {
 		return nil

@@ -11,6 +11,7 @@ import (
 
 	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/internal/postgres"
 )
 
 type tableName struct{ topic, schema, name string }
@@ -75,9 +76,17 @@ func (s *session) table(ctx context.Context, name tableName, origin envelope.Ori
 			return nil, err
 		}
 	}
-	t.targetSchema, t.target = quote(schema), quote(schema)+"."+quote(relation)
+	t.targetSchema, t.target = postgres.Identifier(schema), postgres.Identifier(schema)+"."+postgres.Identifier(relation)
 	s.tables[name] = t
 	return t, nil
+}
+
+// columnName returns the name on the target for one at the source.
+func columnName(cfg *config.Sink, name string) string {
+	if cfg.FoldNames {
+		return strings.ToLower(name)
+	}
+	return name
 }
 
 // prefixOf returns the topic.prefix of a table's connector, or the whole topic and false if that is not named after it.

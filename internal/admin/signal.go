@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -23,7 +22,7 @@ func send(ctx context.Context, cfg *config.Source, log *slog.Logger, sig signal.
 	const kafkaWay = "add kafka to signal.enabled.channels"
 	signals := &cfg.Signals
 	if signals.FromTable && signals.Table != "" && (!signals.ReadOnly || signals.Topic == "") {
-		table := pgx.Identifier{signals.Schema, signals.Table}.Sanitize()
+		table := postgres.Identifier(signals.Schema, signals.Table)
 		err := insert(ctx, cfg.Database, table, sig)
 		code := postgres.Code(err)
 		switch denied := code == postgres.InsufficientPrivilege || code == postgres.ReadOnlySQLTransaction; {
@@ -34,7 +33,7 @@ func send(ctx context.Context, cfg *config.Source, log *slog.Logger, sig signal.
 			return fmt.Errorf("writing to the signal table %s: %w", table, err)
 		case signals.Topic == "":
 			return fmt.Errorf("writing to the signal table: %w. Have its owner run GRANT INSERT ON %s TO %s, or %s",
-				err, table, pgx.Identifier{cfg.Database.User}.Sanitize(), kafkaWay)
+				err, table, postgres.Identifier(cfg.Database.User), kafkaWay)
 		}
 	}
 	if signals.Topic == "" {

@@ -51,7 +51,7 @@ func withSink[R any](ctx context.Context, cfg *config.Sink, log *slog.Logger, wo
 	}
 	defer client.Close()
 	s := &sink{cfg: cfg, conn: conn, admin: kadm.NewClient(client)}
-	if err := conn.QueryRow(ctx, "SELECT coalesce(to_regclass($1)::text, '')", pgx.Identifier{cfg.Bookkeeping, "positions"}.Sanitize()).Scan(&s.table); err != nil {
+	if err := conn.QueryRow(ctx, "SELECT coalesce(to_regclass($1)::text, '')", postgres.Identifier(cfg.Bookkeeping, "positions")).Scan(&s.table); err != nil {
 		return none, fmt.Errorf("looking for the positions of sink %s: %w", cfg.Name, err)
 	}
 	return work(s)

@@ -82,7 +82,7 @@ func (s *sink) topics(ctx context.Context) ([]string, error) {
 	for _, topic := range slices.Sorted(maps.Keys(all)) {
 		if reads, err := s.cfg.Reads(topic); err != nil {
 			return nil, err
-		} else if reads && topic != s.cfg.DeadLetters || topic == s.cfg.TransactionTopic {
+		} else if reads || topic == s.cfg.TransactionTopic {
 			topics = append(topics, topic)
 		}
 	}

@@ -270,7 +270,7 @@ func (t *teardown) drop(ctx context.Context) error {
 		}
 	}
 	if t.publication {
-		if _, err := conn.Exec(ctx, "DROP PUBLICATION IF EXISTS "+pgx.Identifier{t.cfg.Publication.Name}.Sanitize()); err != nil {
+		if _, err := conn.Exec(ctx, "DROP PUBLICATION IF EXISTS "+postgres.Identifier(t.cfg.Publication.Name)); err != nil {
 			return fmt.Errorf("dropping publication %s: %w", t.cfg.Publication.Name, err)
 		}
 	}

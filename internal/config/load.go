@@ -29,7 +29,7 @@ const (
 func Load(path string, options Options) (*Pipeline, error) {
 	text, err := readText(path)
 	if err != nil {
-		return nil, &Error{[]Finding{{Place: Place{File: path}, Message: "cannot read the file: " + err.Error()}}}
+		return nil, &Error{[]Remark{{Place: Place{File: path}, Message: "cannot read the file: " + err.Error()}}}
 	}
 	return parse(path, text, options)
 }

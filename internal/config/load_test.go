@@ -72,7 +72,7 @@ func sourceWith(t *testing.T, lines ...string) *Source {
 func wantMistakes(t *testing.T, err error, want ...string) {
 	t.Helper()
 	failure, ok := errors.AsType[*Error](err)
-	if !ok || !slices.EqualFunc(failure.Mistakes, want, func(m Finding, w string) bool { return strings.HasPrefix(m.String(), w) }) {
+	if !ok || !slices.EqualFunc(failure.Mistakes, want, func(m Remark, w string) bool { return strings.HasPrefix(m.String(), w) }) {
 		t.Errorf("got: %v\nwant:\n  %s", err, strings.Join(want, "\n  "))
 	}
 }

@@ -19,7 +19,7 @@ type Pipeline struct {
 type Remarks struct {
 	// Ignored holds the keys that have no effect.
 	Ignored  []string
-	Warnings []Finding
+	Warnings []Remark
 }
 
 // Log writes the remarks out.

@@ -22,20 +22,20 @@ func (p Place) String() string {
 	return p.File + ":" + strconv.Itoa(p.Line)
 }
 
-// Finding is a mistake or a warning. Key is empty if it concerns no one property.
-type Finding struct {
+// Remark is a mistake or a warning. Key is empty if it concerns no one property.
+type Remark struct {
 	Place   Place
 	Key     string
 	Message string
 }
 
-func (f Finding) String() string {
-	parts := []string{f.Place.String(), f.Key, f.Message}
+func (r Remark) String() string {
+	parts := []string{r.Place.String(), r.Key, r.Message}
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ": ")
 }
 
 // Error is every mistake in a configuration, in the order of its files.
-type Error struct{ Mistakes []Finding }
+type Error struct{ Mistakes []Remark }
 
 func (e *Error) Error() string {
 	const most = 100
@@ -54,14 +54,14 @@ func (e *Error) Error() string {
 }
 
 // report gathers findings, so that reading can go on after a mistake.
-type report struct{ mistakes, warnings []Finding }
+type report struct{ mistakes, warnings []Remark }
 
 func (r *report) fail(at Place, key, format string, args ...any) {
-	r.mistakes = append(r.mistakes, Finding{at, printable(key), fmt.Sprintf(format, args...)})
+	r.mistakes = append(r.mistakes, Remark{at, printable(key), fmt.Sprintf(format, args...)})
 }
 
 func (r *report) warn(at Place, key, format string, args ...any) {
-	r.warnings = append(r.warnings, Finding{at, printable(key), fmt.Sprintf(format, args...)})
+	r.warnings = append(r.warnings, Remark{at, printable(key), fmt.Sprintf(format, args...)})
 }
 
 func (r *report) err() error {
@@ -72,8 +72,8 @@ func (r *report) err() error {
 }
 
 // inOrder also drops repeats: a worker's property is read once for each connector.
-func inOrder(findings []Finding) []Finding {
-	slices.SortFunc(findings, func(a, b Finding) int {
+func inOrder(findings []Remark) []Remark {
+	slices.SortFunc(findings, func(a, b Remark) int {
 		return cmp.Or(cmp.Compare(a.Place.File, b.Place.File), cmp.Compare(a.Place.Line, b.Place.Line),
 			cmp.Compare(a.Key, b.Key), cmp.Compare(a.Message, b.Message))
 	})

@@ -110,32 +110,3 @@ const (
 	AdjustAvro        Adjustment = "avro"
 	AdjustAvroUnicode Adjustment = "avro_unicode"
 )
-
-// Converter is the format of record keys or record values.
-type Converter struct {
-	Format  Format
-	Schemas bool // JsonConverter's schemas.enable
-	// NumericDecimals is JsonConverter's decimal.format=NUMERIC.
-	NumericDecimals bool
-	// NullAsDefault writes a column's default in place of its NULL. Unlike Kafka Connect's, it is set only
-	// if the user has said replace.null.with.default=true (or, for Avro, ignore.default.for.nullables=false).
-	NullAsDefault bool
-	// Registry is set for Avro.
-	Registry *Registry
-	// Apicurio is set for Apicurio's AvroConverter.
-	Apicurio bool
-	// Delegate is set for Debezium's BinaryDataConverter, and writes what is not bytes.
-	Delegate *Converter
-}
-
-// Format is the encoding that a converter class stands for.
-type Format string
-
-// The formats.
-const (
-	JSON Format = "json"
-	Avro Format = "avro"
-	// String is StringConverter, and Bytes ByteArrayConverter.
-	String Format = "string"
-	Bytes  Format = "bytes"
-)

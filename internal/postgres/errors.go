@@ -9,7 +9,6 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/walpost/walpost/internal/certs"
@@ -124,7 +123,7 @@ func furthest(err error) *pgconn.PgError {
 
 // cure goes by the routine where a code has several causes, since the message may be in any language.
 func cure(db config.Database, n names, server *pgconn.PgError) string {
-	role := pgx.Identifier{db.User}.Sanitize()
+	role := Identifier(db.User)
 	switch code, routine := server.Code, server.Routine; {
 	case code == "28P01" && db.IAM != nil:
 		return "; check that the role has been granted rds_iam, and the AWS identity rds-db:connect"
@@ -139,7 +138,7 @@ func cure(db config.Database, n names, server *pgconn.PgError) string {
 	case code == "3D000":
 		return "; check " + n.database
 	case code == InsufficientPrivilege && routine == "CheckMyDatabase":
-		return fmt.Sprintf("; run: GRANT CONNECT ON DATABASE %s TO %s", pgx.Identifier{db.Name}.Sanitize(), role)
+		return fmt.Sprintf("; run: GRANT CONNECT ON DATABASE %s TO %s", Identifier(db.Name), role)
 	case code == InsufficientPrivilege:
 		return fmt.Sprintf("; run: ALTER ROLE %[1]s REPLICATION (on Amazon RDS: GRANT rds_replication TO %[1]s)", role)
 	case code == "42704" && strings.Contains(server.Message, "idle_session_timeout"):

@@ -4,8 +4,6 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/internal/finding"
 )
@@ -13,7 +11,7 @@ import (
 // ConnectionFinding takes apart an error of [Connect] or [ConnectReplication].
 func ConnectionFinding(db config.Database, err error) finding.Finding {
 	f := finding.FromError(finding.Connection, "database.hostname", err)
-	role := pgx.Identifier{db.User}.Sanitize()
+	role := Identifier(db.User)
 	server := furthest(errors.Unwrap(err))
 	switch {
 	case server == nil:
@@ -25,7 +23,7 @@ func ConnectionFinding(db config.Database, err error) finding.Finding {
 		f.Property = "database.user"
 	case server.Code == InsufficientPrivilege && server.Routine == "CheckMyDatabase":
 		f.Check, f.Property, f.Cure = finding.Grants, "database.user", "have an administrator run"
-		f.SQL = []string{"GRANT CONNECT ON DATABASE " + pgx.Identifier{db.Name}.Sanitize() + " TO " + role + ";"}
+		f.SQL = []string{"GRANT CONNECT ON DATABASE " + Identifier(db.Name) + " TO " + role + ";"}
 	case server.Code == InsufficientPrivilege:
 		f.Check, f.Property, f.Problem = finding.Grants, "database.user", "role "+role+" may not open a replication connection"
 		f.Cure, f.SQL = "have an administrator run (on Amazon RDS: GRANT rds_replication TO "+role+")", []string{"ALTER ROLE " + role + " REPLICATION;"}

@@ -2,8 +2,6 @@ package postgres
 
 import (
 	"hash/fnv"
-
-	"github.com/jackc/pgx/v5"
 )
 
 // LockKey is the key of one of walpost's advisory locks. Every release must derive the same one.
@@ -18,5 +16,5 @@ func SlotLock(slot string) int64 { return LockKey("slot " + slot) }
 
 // SinkLock is the key of the lock that a sink's batches hold shared, and whoever must keep them out holds alone.
 func SinkLock(bookkeeping, sink string) int64 {
-	return LockKey(pgx.Identifier{bookkeeping}.Sanitize() + " " + sink)
+	return LockKey(Identifier(bookkeeping) + " " + sink)
 }

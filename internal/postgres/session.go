@@ -6,6 +6,7 @@ import (
 	"maps"
 	"strings"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
@@ -74,6 +75,9 @@ func setKnown(settings map[string]string) string {
 	return "SELECT pg_catalog.set_config(name, value, false) FROM (VALUES " + strings.Join(rows, ", ") +
 		") AS s (name, value) WHERE pg_catalog.current_setting(name, true) IS NOT NULL"
 }
+
+// Identifier quotes a name, or the parts of a qualified one.
+func Identifier(parts ...string) string { return pgx.Identifier(parts).Sanitize() }
 
 // Literal quotes s as a string constant, for a session opened by this package.
 func Literal(s string) string { return "'" + strings.ReplaceAll(s, "'", "''") + "'" }

@@ -45,7 +45,7 @@ func Check(ctx context.Context, pipeline *config.Pipeline, log *slog.Logger) Rep
 }
 
 // FromConfig turns the mistakes or warnings of a configuration into findings.
-func FromConfig(severity finding.Severity, said []config.Finding) finding.List {
+func FromConfig(severity finding.Severity, said []config.Remark) finding.List {
 	var found finding.List
 	for _, f := range said {
 		found.Add(finding.Finding{Severity: severity, Check: finding.Config, Property: f.Key, Problem: f.String()})

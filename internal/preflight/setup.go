@@ -18,9 +18,7 @@ import (
 // Table names a table of the source.
 type Table struct{ Schema, Name string }
 
-func (t Table) sql() string { return pgx.Identifier{t.Schema, t.Name}.Sanitize() }
-
-func quote(name string) string { return pgx.Identifier{name}.Sanitize() }
+func (t Table) sql() string { return postgres.Identifier(t.Schema, t.Name) }
 
 var plainName = regexp.MustCompile(`^([\p{L}\p{N}_ -]+)\\?\.([\p{L}\p{N}_ -]+)$`)
 
@@ -99,11 +97,11 @@ func (s *script) do(body string) {
 }
 
 func (s *script) begin(what string, db config.Database) {
-	s.say("The least that %s needs. Run it as an administrator in database %s:\n  psql -v ON_ERROR_STOP=1 -f FILE", what, quote(db.Name))
+	s.say("The least that %s needs. Run it as an administrator in database %s:\n  psql -v ON_ERROR_STOP=1 -f FILE", what, postgres.Identifier(db.Name))
 	s.run("BEGIN")
-	s.say("A new role has no password: set one afterwards, in psql with \\password %s", quote(db.User))
-	s.do("BEGIN\n  IF NOT EXISTS (SELECT FROM pg_roles WHERE rolname = " + postgres.Literal(db.User) + ") THEN\n    CREATE ROLE " + quote(db.User) + " LOGIN;\n  END IF;\nEND")
-	s.run("GRANT CONNECT ON DATABASE " + quote(db.Name) + " TO " + quote(db.User))
+	s.say("A new role has no password: set one afterwards, in psql with \\password %s", postgres.Identifier(db.User))
+	s.do("BEGIN\n  IF NOT EXISTS (SELECT FROM pg_roles WHERE rolname = " + postgres.Literal(db.User) + ") THEN\n    CREATE ROLE " + postgres.Identifier(db.User) + " LOGIN;\n  END IF;\nEND")
+	s.run("GRANT CONNECT ON DATABASE " + postgres.Identifier(db.Name) + " TO " + postgres.Identifier(db.User))
 }
 
 func (s *script) end() string {
@@ -115,8 +113,8 @@ func (s *script) end() string {
 // SourceSQL returns the statements after which a connector runs as a role that owns nothing.
 func SourceSQL(source *config.Source, tables []Table) (string, error) {
 	var s script
-	role, streams := quote(source.Database.User), source.Snapshot.Mode != config.SnapshotInitialOnly
-	s.begin("connector "+quote(source.Name), source.Database)
+	role, streams := postgres.Identifier(source.Database.User), source.Snapshot.Mode != config.SnapshotInitialOnly
+	s.begin("connector "+postgres.Identifier(source.Name), source.Database)
 	if streams {
 		s.say("The server needs wal_level = logical. On Amazon RDS, put in place of this: GRANT rds_replication TO %s", role)
 		s.run("ALTER ROLE " + role + " REPLICATION")
@@ -127,7 +125,7 @@ func SourceSQL(source *config.Source, tables []Table) (string, error) {
 	for _, t := range tables {
 		if !slices.Contains(schemas, t.Schema) {
 			schemas = append(schemas, t.Schema)
-			s.run("GRANT USAGE ON SCHEMA " + quote(t.Schema) + " TO " + role)
+			s.run("GRANT USAGE ON SCHEMA " + postgres.Identifier(t.Schema) + " TO " + role)
 		}
 		s.run("GRANT SELECT ON " + t.sql() + " TO " + role)
 	}
@@ -139,8 +137,8 @@ func SourceSQL(source *config.Source, tables []Table) (string, error) {
 		t := Table{signals.Schema, signals.Table}
 		s.say("The signal table. Whoever may write it can run SQL as this role.")
 		if !slices.Contains(schemas, t.Schema) {
-			s.run("CREATE SCHEMA IF NOT EXISTS " + quote(t.Schema))
-			s.run("GRANT USAGE ON SCHEMA " + quote(t.Schema) + " TO " + role)
+			s.run("CREATE SCHEMA IF NOT EXISTS " + postgres.Identifier(t.Schema))
+			s.run("GRANT USAGE ON SCHEMA " + postgres.Identifier(t.Schema) + " TO " + role)
 		}
 		s.run("CREATE TABLE IF NOT EXISTS " + t.sql() + " " + config.SignalTableColumns)
 		if !signals.ReadOnly {
@@ -166,7 +164,7 @@ func (s *script) publish(source *config.Source, tables []Table) error {
 			s.run("ALTER TABLE " + t.sql() + " REPLICA IDENTITY " + rule.Clause())
 		}
 	}
-	s.run("CREATE PUBLICATION " + quote(source.Publication.Name) + " FOR TABLE\n  " + strings.Join(names, ",\n  ") + source.PublicationOptions())
+	s.run("CREATE PUBLICATION " + postgres.Identifier(source.Publication.Name) + " FOR TABLE\n  " + strings.Join(names, ",\n  ") + source.PublicationOptions())
 	if source.PublishesChanges() {
 		s.say("PostgreSQL refuses updates and deletes on a published table that has no replica identity. If there is one, this fails\n" +
 			"and so undoes all of the above: give that table a primary key or REPLICA IDENTITY FULL. EXPLAIN deletes nothing.")
@@ -180,17 +178,17 @@ func (s *script) publish(source *config.Source, tables []Table) error {
 // empty, where they are not known.
 func SinkSQL(sink *config.Sink, source *config.Source, tables []Table) string {
 	var s script
-	role := quote(sink.Database.User)
-	s.begin("sink "+quote(sink.Name), sink.Database)
+	role := postgres.Identifier(sink.Database.User)
+	s.begin("sink "+postgres.Identifier(sink.Name), sink.Database)
 	s.say("The sink's positions.")
-	s.run("CREATE SCHEMA IF NOT EXISTS " + quote(sink.Bookkeeping))
-	s.run("GRANT USAGE, CREATE ON SCHEMA " + quote(sink.Bookkeeping) + " TO " + role)
+	s.run("CREATE SCHEMA IF NOT EXISTS " + postgres.Identifier(sink.Bookkeeping))
+	s.run("GRANT USAGE, CREATE ON SCHEMA " + postgres.Identifier(sink.Bookkeeping) + " TO " + role)
 
 	s.say("The sink creates its tables, and so owns them. For any that exist, `walpost check` prints what is missing.")
 	if len(tables) == 0 {
 		tables = []Table{{"public", "t"}}
 		if strings.Contains(sink.NameFormat, "}.") {
-			s.run("GRANT CREATE ON DATABASE " + quote(sink.Database.Name) + " TO " + role) // for schemas that cannot be foreseen
+			s.run("GRANT CREATE ON DATABASE " + postgres.Identifier(sink.Database.Name) + " TO " + role) // for schemas that cannot be foreseen
 		}
 		for name := range sink.Tables {
 			schema, table, _ := strings.Cut(name, ".")
@@ -210,9 +208,9 @@ func SinkSQL(sink *config.Sink, source *config.Source, tables []Table) string {
 	slices.Sort(schemas)
 	for _, schema := range slices.Compact(schemas) {
 		if schema != "public" {
-			s.run("CREATE SCHEMA IF NOT EXISTS " + quote(schema))
+			s.run("CREATE SCHEMA IF NOT EXISTS " + postgres.Identifier(schema))
 		}
-		s.run("GRANT USAGE, CREATE ON SCHEMA " + quote(schema) + " TO " + role)
+		s.run("GRANT USAGE, CREATE ON SCHEMA " + postgres.Identifier(schema) + " TO " + role)
 	}
 	return s.end()
 }

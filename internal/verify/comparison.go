@@ -104,7 +104,7 @@ func (c *comparison) pair(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	source, err := c.source.describe(ctx, quote(c.table.Schema)+"."+quote(c.table.Name))
+	source, err := c.source.describe(ctx, postgres.Identifier(c.table.Schema)+"."+postgres.Identifier(c.table.Name))
 	if err != nil {
 		return err
 	} else if source == nil || published.Schema != c.table.Schema || published.Name != c.table.Name {

@@ -108,7 +108,7 @@ func (c *comparison) written(deleted bool, passes func(*attribute) bool) (names,
 	}
 	for i, a := range c.target.columns {
 		if !deleted && !a.Generated && passes(a) {
-			names, terms = names+", "+quote(a.Name), fmt.Sprintf("%s, s.c%d::%s", terms, len(c.key)+3+i, a.Base)
+			names, terms = names+", "+postgres.Identifier(a.Name), fmt.Sprintf("%s, s.c%d::%s", terms, len(c.key)+3+i, a.Base)
 		}
 	}
 	return names, terms

@@ -76,7 +76,7 @@ func list(attributes []*attribute, term func(int, *attribute) string) string {
 	return strings.Join(terms, ", ")
 }
 
-func named(_ int, a *attribute) string { return "t." + quote(a.Name) }
+func named(_ int, a *attribute) string { return "t." + postgres.Identifier(a.Name) }
 
 // compared is the column as an operand. PostgreSQL finds no operator for a domain over an enum.
 func compared(i int, a *attribute) string {
@@ -242,5 +242,3 @@ func (s *side) normalizeKeys(ctx context.Context, keys []values) ([]values, erro
 	}
 	return normal, nil
 }
-
-func quote(name string) string { return pgx.Identifier{name}.Sanitize() }

@@ -183,7 +183,7 @@ func Run(ctx context.Context, cfg *config.Source, sinks []*config.Sink, view Vie
 // tables returns those that the connector captures and the user has asked for.
 func (r *run) tables() ([]*offsets.Table, error) {
 	tables := slices.DeleteFunc(r.connector.state.Tables(), func(t *offsets.Table) bool {
-		return t.OID == 0 || t.Schema == r.cfg.Signals.Schema && t.Name == r.cfg.Signals.Table
+		return t.OID == 0 || r.cfg.Signals.IsTable(t.Schema, t.Name)
 	})
 	names := make([]string, len(tables))
 	for i, table := range tables {

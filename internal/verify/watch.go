@@ -82,7 +82,9 @@ func (w *sinkWatch) take(record *kgo.Record) error {
 }
 
 // book names one of the sink's own tables.
-func (w *sinkWatch) book(name string) string { return quote(w.cfg.Bookkeeping) + "." + name }
+func (w *sinkWatch) book(name string) string {
+	return postgres.Identifier(w.cfg.Bookkeeping) + "." + name
+}
 
 // noBooks reports whether a query failed because no sink has run on the target.
 func noBooks(err error) bool { return postgres.Code(err) == postgres.UndefinedTable }

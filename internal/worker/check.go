@@ -65,7 +65,7 @@ func pluginOf(posted map[string]string) (config.Plugin, error) {
 
 // check returns a posted configuration with the secrets that it keeps of old, which may be nil, and its mistakes.
 // Servers are asked only once it has no others.
-func (w *worker) check(ctx context.Context, posted map[string]string, old *wish, toRun bool) (map[string]string, []config.Finding) {
+func (w *worker) check(ctx context.Context, posted map[string]string, old *wish, toRun bool) (map[string]string, []config.Remark) {
 	var stored map[string]string
 	if old != nil {
 		stored = old.Config
@@ -82,7 +82,7 @@ func (w *worker) check(ctx context.Context, posted map[string]string, old *wish,
 }
 
 // preflight returns what would keep a connector from starting. One that is not to run yet need only reach its servers.
-func (w *worker) preflight(ctx context.Context, pipeline *config.Pipeline, toRun bool) []config.Finding {
+func (w *worker) preflight(ctx context.Context, pipeline *config.Pipeline, toRun bool) []config.Remark {
 	const patience = time.Minute
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
@@ -90,31 +90,31 @@ func (w *worker) preflight(ctx context.Context, pipeline *config.Pipeline, toRun
 	case w.checking <- struct{}{}:
 		defer func() { <-w.checking }()
 	case <-ctx.Done():
-		return []config.Finding{{Message: "the worker is busy checking other configurations; try again"}}
+		return []config.Remark{{Message: "the worker is busy checking other configurations; try again"}}
 	}
-	var mistakes []config.Finding
+	var mistakes []config.Remark
 	for _, f := range preflight.Check(ctx, pipeline, w.log).Findings {
 		// A position is mended through the offsets of a connector, which must exist for that.
 		matters := f.Check == finding.Connection || (toRun && f.Check != finding.Position)
 		if f.Severity == finding.Error && !f.Tolerated && matters {
-			mistakes = append(mistakes, config.Finding{Key: f.Property, Message: f.String()})
+			mistakes = append(mistakes, config.Remark{Key: f.Property, Message: f.String()})
 		}
 	}
 	return mistakes
 }
 
-func mistakesIn(err error) []config.Finding {
+func mistakesIn(err error) []config.Remark {
 	if all, ok := errors.AsType[*config.Error](err); ok {
 		return all.Mistakes
 	} else if err != nil {
-		return []config.Finding{{Message: err.Error()}}
+		return []config.Remark{{Message: err.Error()}}
 	}
 	return nil
 }
 
-func nameMistakes(name string) []config.Finding {
+func nameMistakes(name string) []config.Remark {
 	if len(name) > maxName || name == "." || name == ".." || name != strings.TrimSpace(name) || strings.ContainsFunc(name, unicode.IsControl) {
-		return []config.Finding{{Key: "name", Message: fmt.Sprintf(
+		return []config.Remark{{Key: "name", Message: fmt.Sprintf(
 			"may have up to %d bytes, no control characters and no spaces at its ends, and cannot be . or ..", maxName)}}
 	}
 	return nil

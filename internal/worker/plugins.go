@@ -111,13 +111,13 @@ func (w *worker) validate(r *http.Request) (reply, error) {
 	posted["name"] = strings.TrimSpace(posted["name"])
 	_, mistakes := w.check(r.Context(), posted, w.store.wish(posted["name"]), true)
 	if err := w.rivalry(posted["name"], &wish{Config: posted}); err != nil {
-		mistakes = append(mistakes, config.Finding{Key: "slot.name", Message: err.Error()})
+		mistakes = append(mistakes, config.Remark{Key: "slot.name", Message: err.Error()})
 	}
 	return okay(newValidation(plugin, config.Mask(posted), mistakes))
 }
 
 // newValidation lists every property of a plugin, and any other that has a mistake.
-func newValidation(plugin config.Plugin, shown map[string]string, mistakes []config.Finding) validation {
+func newValidation(plugin config.Plugin, shown map[string]string, mistakes []config.Remark) validation {
 	properties, messages := plugin.Definitions(), map[string][]string{}
 	for _, mistake := range mistakes {
 		name := cmp.Or(mistake.Key, "connector.class") // A mistake must stand under some property.

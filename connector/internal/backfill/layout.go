@@ -89,7 +89,7 @@ func (l *layout) chooseKey(surrogate string) error {
 	if l.unique = len(l.source.RowKey) > 0; surrogate != "" {
 		first := columnNamed(l.source, surrogate)
 		if first < 0 {
-			return fmt.Errorf("it has no published column %s to use as surrogate-key", query.Quote(surrogate))
+			return fmt.Errorf("it has no published column %s to use as surrogate-key", postgres.Identifier(surrogate))
 		}
 		columns = append([]int{first}, slices.DeleteFunc(slices.Clone(l.source.RowKey), func(c int) bool { return c == first })...)
 	}
@@ -121,7 +121,7 @@ func identity(table *catalog.Table, surrogate string) []int {
 
 // columnNamed takes a name with or without double quotes. It returns -1 if there is no such column.
 func columnNamed(table *catalog.Table, name string) int {
-	return slices.IndexFunc(table.Columns, func(c catalog.Column) bool { return c.Name == name || query.Quote(c.Name) == name })
+	return slices.IndexFunc(table.Columns, func(c catalog.Column) bool { return c.Name == name || postgres.Identifier(c.Name) == name })
 }
 
 // appendIdentity appends bytes that are the same just for rows that have the same text in columns.

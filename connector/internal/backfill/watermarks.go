@@ -31,7 +31,7 @@ type watermarks struct {
 	id, opened string // of the open watermark, if there is one
 }
 
-func (w *watermarks) table() string { return pgx.Identifier{w.cfg.Schema, w.cfg.Table}.Sanitize() }
+func (w *watermarks) table() string { return postgres.Identifier(w.cfg.Schema, w.cfg.Table) }
 
 func (w *watermarks) open(ctx context.Context, conn *pgx.Conn, req *request) error {
 	if w.id = ""; w.off || w.cfg.ReadOnly || w.cfg.Table == "" {

@@ -115,7 +115,7 @@ func (i *inspection) largestRow(ctx context.Context, t *emit.Table, columns []st
 	if len(terms) == 0 {
 		return nil
 	}
-	from := pgx.Identifier{t.Schema, t.Name}.Sanitize()
+	from := postgres.Identifier(t.Schema, t.Name)
 	if t.RowFilter != "" {
 		from += " WHERE " + t.RowFilter
 	}
@@ -139,7 +139,7 @@ func (i *inspection) largestRow(ctx context.Context, t *emit.Table, columns []st
 }
 
 func sizeSQL(c catalog.Column, small int) string {
-	name := pgx.Identifier{c.Name}.Sanitize()
+	name := postgres.Identifier(c.Name)
 	switch c.Type.Name {
 	case "text", "varchar":
 		return "octet_length(" + name + ")"

@@ -16,6 +16,7 @@ import (
 	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/internal/finding"
+	"github.com/walpost/walpost/internal/postgres"
 	"github.com/walpost/walpost/internal/registry"
 	"github.com/walpost/walpost/offsets"
 )
@@ -158,7 +159,7 @@ func keysOf(t publication.Table) func(finding.Finding) bool {
 }
 
 func fullIdentity(t *catalog.Table) string {
-	return "ALTER TABLE " + pgx.Identifier{t.Schema, t.Name}.Sanitize() + " REPLICA IDENTITY FULL;"
+	return "ALTER TABLE " + postgres.Identifier(t.Schema, t.Name) + " REPLICA IDENTITY FULL;"
 }
 
 // rowSecurity finds the tables whose policies apply to our role. The stream ignores them, but a read would fail.

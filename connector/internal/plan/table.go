@@ -97,7 +97,7 @@ func (c *Compiler) claimTopic(t *Table) error {
 func (t *Table) describe(keyed []*column, cfg *config.Source) error {
 	t.Shape = envelope.Table{
 		Topic: t.Topic, Schema: t.Source.Schema, Name: t.Source.Name,
-		Signal: t.Source.Schema == cfg.Signals.Schema && t.Source.Name == cfg.Signals.Table,
+		Signal: cfg.Signals.IsTable(t.Source.Schema, t.Source.Name),
 	}
 	columns := slices.Clone(t.columns)
 	for _, column := range keyed {

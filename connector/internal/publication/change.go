@@ -46,7 +46,7 @@ func (k *Keeper) create(ctx context.Context, conn *pgx.Conn, db *database) error
 	statement := "CREATE PUBLICATION " + db.name + scope + k.cfg.PublicationOptions() + ";"
 	absent := finding.Finding{
 		Check: finding.Publication, Property: "publication.name", Cure: "have an administrator run, on the primary", SQL: []string{statement},
-		Problem: fmt.Sprintf("publication %s does not exist in database %s, and ", db.name, pgx.Identifier{k.cfg.Database.Name}.Sanitize()),
+		Problem: fmt.Sprintf("publication %s does not exist in database %s, and ", db.name, postgres.Identifier(k.cfg.Database.Name)),
 	}
 	if len(obstacles) > 0 {
 		absent.Cure = "only after mending the tables' replica identities, " + absent.Cure

@@ -11,6 +11,7 @@ import (
 	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/internal/finding"
+	"github.com/walpost/walpost/internal/postgres"
 )
 
 // review warns of what the publication, as it now stands, keeps from the topics or does to the application.
@@ -104,7 +105,7 @@ func (k *Keeper) closedTables(db *database) (finding.List, error) {
 		if read && expected {
 			found.Add(finding.Finding{
 				Check: finding.Grants, Property: "database.user", Table: r.String(), SQL: db.grants(r),
-				Problem: "role " + db.role + " may not read a captured table", Cure: "have an administrator run, in database " + pgx.Identifier{k.cfg.Database.Name}.Sanitize(),
+				Problem: "role " + db.role + " may not read a captured table", Cure: "have an administrator run, in database " + postgres.Identifier(k.cfg.Database.Name),
 			})
 		}
 	}
@@ -161,7 +162,7 @@ func (k *Keeper) reviewSignalTable(ctx context.Context, conn *pgx.Conn, db *data
 // signalTableSQL returns what an administrator runs to make a signal table that works.
 func (k *Keeper) signalTableSQL(db *database) []string {
 	signals := &k.cfg.Signals
-	name := pgx.Identifier{signals.Schema, signals.Table}.Sanitize()
+	name := postgres.Identifier(signals.Schema, signals.Table)
 	statements := []string{"CREATE TABLE " + name + " " + config.SignalTableColumns + ";"}
 	if !db.superuser && !signals.ReadOnly {
 		statements = append(statements, "GRANT "+signals.TablePrivileges()+" ON "+name+" TO "+db.role+";")

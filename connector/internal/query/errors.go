@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/walpost/walpost/internal/postgres"
 )
 
@@ -20,6 +18,6 @@ func Explain(err error, schema, table string) error {
 	case strings.Contains(err.Error(), "row-level security"):
 		return fmt.Errorf("%w. Its policies would hide rows; have an administrator run: ALTER ROLE <database.user> BYPASSRLS", err)
 	default:
-		return fmt.Errorf("%w. Have its owner run: GRANT SELECT ON %s TO <database.user>", err, pgx.Identifier{schema, table}.Sanitize())
+		return fmt.Errorf("%w. Have its owner run: GRANT SELECT ON %s TO <database.user>", err, postgres.Identifier(schema, table))
 	}
 }

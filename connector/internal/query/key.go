@@ -28,9 +28,9 @@ func (t *Table) Key(source *catalog.Table, indexes []int) (*Key, error) {
 	for _, i := range indexes {
 		c := source.Columns[i]
 		if !t.Has(c) {
-			return nil, fmt.Errorf("column %s of table %s has been changed", Quote(c.Name), source)
+			return nil, fmt.Errorf("column %s of table %s has been changed", postgres.Identifier(c.Name), source)
 		}
-		k.names, k.columns = append(k.names, Quote(c.Name)), append(k.columns, t.columns[c.Name])
+		k.names, k.columns = append(k.names, postgres.Identifier(c.Name)), append(k.columns, t.columns[c.Name])
 	}
 	return k, nil
 }

@@ -131,11 +131,11 @@ func Columns(table *catalog.Table, capture *config.Capture, also []int, offered 
 		}
 		switch {
 		case offered != nil && !offered(c.Name) && key:
-			return "", fmt.Errorf("the SELECT for table %s must return its key column %s", table, Quote(c.Name))
+			return "", fmt.Errorf("the SELECT for table %s must return its key column %s", table, postgres.Identifier(c.Name))
 		case offered != nil && !offered(c.Name):
 			list[i] = "NULL"
 		case wanted || key || slices.Contains(table.RowKey, i) || slices.Contains(also, i):
-			list[i] = Quote(c.Name)
+			list[i] = postgres.Identifier(c.Name)
 		default:
 			list[i] = "NULL"
 		}
@@ -158,9 +158,6 @@ func Where(conditions ...string) string {
 func InTree(column string) string {
 	return column + " = ANY (array_append(ARRAY(SELECT relid::oid FROM pg_partition_tree($1::oid::regclass)), $1::oid))"
 }
-
-// Quote makes an identifier of name.
-func Quote(name string) string { return pgx.Identifier{name}.Sanitize() }
 
 // SearchPath is a statement that lets the rest of a transaction find the operators of key, which may be nil.
 // With forUser it also finds what the role's own search_path does.

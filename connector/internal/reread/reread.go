@@ -82,7 +82,7 @@ func (r *Reader) read(ctx context.Context, conn *pgx.Conn, table *catalog.Table,
 		request.Found = nil
 		for _, c := range request.Columns {
 			if current.Has(table.Columns[c]) {
-				names, request.Found = append(names, query.Quote(table.Columns[c].Name)), append(request.Found, c)
+				names, request.Found = append(names, postgres.Identifier(table.Columns[c].Name)), append(request.Found, c)
 			}
 		}
 		values := make([][]byte, len(key.Indexes))

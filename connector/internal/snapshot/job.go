@@ -68,7 +68,7 @@ func (s *Snapshot) selection(ctx context.Context, j *job) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		from = "(" + j.query + "\n) AS " + query.Quote(j.source.Name)
+		from = "(" + j.query + "\n) AS " + postgres.Identifier(j.source.Name)
 		offered = func(name string) bool {
 			return slices.ContainsFunc(described.Fields, func(field pgconn.FieldDescription) bool { return field.Name == name })
 		}

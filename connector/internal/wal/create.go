@@ -48,7 +48,7 @@ func (c *Conn) create(ctx context.Context, watch *pgx.Conn, name, options string
 		defer close(watched)
 		c.follow(ctx, watch, creator, standby, made, beyond)
 	}()
-	row, err := queryRow(ctx, c.pg, "CREATE_REPLICATION_SLOT "+pgx.Identifier{name}.Sanitize()+" "+options)
+	row, err := queryRow(ctx, c.pg, "CREATE_REPLICATION_SLOT "+postgres.Identifier(name)+" "+options)
 	close(made)
 	<-watched
 

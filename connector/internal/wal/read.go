@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"github.com/jackc/pglogrepl"
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 
+	"github.com/walpost/walpost/internal/postgres"
 	"github.com/walpost/walpost/offsets"
 )
 
@@ -40,7 +40,7 @@ type Block struct {
 func (s *Stream) begin(ctx context.Context, from pglogrepl.LSN, arguments []string) error {
 	defer context.AfterFunc(ctx, s.hangUp)()
 	command, err := (&pgproto3.Query{String: fmt.Sprintf("START_REPLICATION SLOT %s LOGICAL %s (%s)",
-		pgx.Identifier{s.cfg.Slot.Name}.Sanitize(), from, strings.Join(arguments, ", "))}).Encode(nil)
+		postgres.Identifier(s.cfg.Slot.Name), from, strings.Join(arguments, ", "))}).Encode(nil)
 	if err != nil {
 		return err
 	}

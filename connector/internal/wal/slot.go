@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/walpost/walpost/internal/postgres"
 	"github.com/walpost/walpost/offsets"
 )
 
@@ -49,7 +50,7 @@ func FindSlot(ctx context.Context, conn *pgx.Conn, name string) (*Slot, bool, er
 
 // SetFailover has standbys keep a copy of a slot that nobody reads. The server must be one that [Conn.CanFailOver].
 func (c *Conn) SetFailover(ctx context.Context, name string) error {
-	if _, err := queryRow(ctx, c.pg, "ALTER_REPLICATION_SLOT "+pgx.Identifier{name}.Sanitize()+" (FAILOVER true)"); err != nil {
+	if _, err := queryRow(ctx, c.pg, "ALTER_REPLICATION_SLOT "+postgres.Identifier(name)+" (FAILOVER true)"); err != nil {
 		return fmt.Errorf("making slot %s one that survives a failover: %w", name, err)
 	}
 	return nil
@@ -57,7 +58,7 @@ func (c *Conn) SetFailover(ctx context.Context, name string) error {
 
 // DropSlot drops a slot, waiting for its last reader to go.
 func (c *Conn) DropSlot(ctx context.Context, name string) error {
-	if _, err := queryRow(ctx, c.pg, "DROP_REPLICATION_SLOT "+pgx.Identifier{name}.Sanitize()+" WAIT"); err != nil {
+	if _, err := queryRow(ctx, c.pg, "DROP_REPLICATION_SLOT "+postgres.Identifier(name)+" WAIT"); err != nil {
 		return fmt.Errorf("dropping slot %s: %w", name, err)
 	}
 	return nil

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/jackc/pglogrepl"
-	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/walpost/walpost/internal/config"
@@ -56,10 +55,10 @@ func (c *Conn) Start(ctx context.Context, cfg *config.Source, system System, fro
 	db := postgres.SameServer(c.db, c.pg)
 	options := map[string]string{"messages": "true"}
 	maps.Copy(options, cfg.Slot.StreamParams)
-	options["proto_version"], options["publication_names"] = "1", pgx.Identifier{cfg.Publication.Name}.Sanitize()
+	options["proto_version"], options["publication_names"] = "1", postgres.Identifier(cfg.Publication.Name)
 	var arguments []string
 	for _, name := range slices.Sorted(maps.Keys(options)) {
-		arguments = append(arguments, pgx.Identifier{name}.Sanitize()+" "+postgres.Literal(options[name]))
+		arguments = append(arguments, postgres.Identifier(name)+" "+postgres.Literal(options[name]))
 	}
 
 	// Nothing must be read ahead in the background when the socket changes hands.
