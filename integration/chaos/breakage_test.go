@@ -17,9 +17,8 @@ import (
 
 // breakage is a bug that is put into a build of walpost on purpose, and how the suite should find it.
 type breakage struct {
-	name string
-	// file has the text sound, once, which is replaced by broken.
-	file, sound, broken string
+	name  string
+	edits []edit
 
 	// faults are dealt repeats times in all, after the two of every first start.
 	faults     string
@@ -29,48 +28,59 @@ type breakage struct {
 	verdict    string
 }
 
+// edit replaces the text sound, which a file has once, by broken.
+type edit struct{ file, sound, broken string }
+
 var breakages = []breakage{
 	{
-		name: "confirming before the commit",
-		file: "connector/internal/publish/publisher.go", sound: "\t\tif err := p.commit(", broken: "\t\tconfirm(p.sent.Confirm)\n\t\tif err := p.commit(",
+		name:   "confirming before the commit",
+		edits:  []edit{{"connector/internal/publish/publisher.go", "\t\tif err := p.commit(", "\t\tconfirm(p.sent.Confirm)\n\t\tif err := p.commit("}},
 		faults: "kill at transaction-begun", repeats: 3,
 		properties: stack.Properties{"offset.mismatch.strategy": "trust_slot"}, // or walpost would find the gap first
 		verdict:    "the slot was .* ahead of the committed offset",
 	},
 	{
-		name: "resuming from an aborted offset",
-		file: "internal/kafka/read.go", sound: "kgo.ReadCommitted()", broken: "kgo.ReadUncommitted()",
+		name:   "resuming from an aborted offset",
+		edits:  []edit{{"internal/kafka/read.go", "kgo.ReadCommitted()", "kgo.ReadUncommitted()"}},
 		faults: "kill at records-written", repeats: 3,
 		verdict: "ahead of the committed offset|was not streamed|, want . of|where the row had",
 	},
 	{
-		name: "trusting a commit that had to be sent twice",
-		file: "connector/internal/publish/unanswered.go", sound: "&& written > 0 {", broken: "&& written > 0 && false {",
-		faults: "EndTxn delayed into the next", repeats: 5,
+		name:   "trusting a commit that had to be sent twice",
+		edits:  []edit{{"connector/internal/publish/unanswered.go", "&& written > 0 {", "&& written > 0 && false {"}},
+		faults: "EndTxn delayed into the next", repeats: 12,
 		verdict: "was not streamed|is one too many|, want . of|where the row had|BEGIN and END of one|the counts? of|but has the block",
 	},
 	{
 		name: "resuming from the start of a transaction",
-		file: "connector/internal/session/decode.go", sound: "return s.at.Compare(s.state.Position) > 0", broken: "return s.at.Commit >= s.state.Position.Commit",
+		edits: []edit{{
+			"connector/internal/session/decode.go", "return s.at.Compare(s.state.Position) > 0",
+			"return s.at.Commit >= s.state.Position.Commit",
+		}},
 		faults: "kill at part-committed", repeats: 2,
 		verdict: "is one too many|, want . of",
 	},
 	{
-		name: "not counting what is replayed",
-		file: "connector/internal/emit/transaction.go", sound: "t.total++", broken: "if !t.replay {\nt.total++\n}",
+		name:   "not counting what is replayed",
+		edits:  []edit{{"connector/internal/emit/transaction.go", "t.total++", "if !t.replay {\nt.total++\n}"}},
 		faults: "kill at part-committed", repeats: 2,
 		verdict: "but has the block|the counts? of",
 	},
 	{
 		name: "dropping the guard",
-		file: "consumer/pgsink/reduce.go", sound: "case v == envelope.Version{}:", broken: "case v != envelope.Version{}:\nreturn v, true\ncase true:",
-		faults: "set back past a truncate", repeats: 1, sinks: []string{replica},
+		edits: []edit{
+			{"consumer/pgsink/reduce.go", "case v == envelope.Version{}:", "case v != envelope.Version{}:\nreturn v, true\ncase true:"},
+			{"consumer/pgsink/upsert.go", `len(names)) + " AND (" + storedVersion + ") <= (s.c0, s.c1)"`, "len(names))"},
+		},
+		faults: "positions set back", repeats: 6, sinks: []string{replica},
 		verdict: "back from stamp|table bulk of the replica differs",
 	},
 	{
 		name: "committing positions before their rows",
-		file: "consumer/pgsink/apply.go", sound: "failpoint.PositionsMoved.Reach()",
-		broken: "s.db.queue(`COMMIT`)\ns.db.queue(`BEGIN`)\n_ = s.db.flush(ctx)\nfailpoint.PositionsMoved.Reach()",
+		edits: []edit{{
+			"consumer/pgsink/apply.go", "failpoint.PositionsMoved.Reach()",
+			"s.db.queue(`COMMIT`)\ns.db.queue(`BEGIN`)\n_ = s.db.flush(ctx)\nfailpoint.PositionsMoved.Reach()",
+		}},
 		faults: "kill at positions-moved", repeats: 4, sinks: []string{replica},
 		verdict: "the history of the balances|of the replica differs",
 	},
@@ -93,7 +103,7 @@ func TestCheckerCatchesABrokenBuild(t *testing.T) {
 			path, built := build(t, false, "-overlay="+b.overlay(t))
 			brokers := addresses(brokersFor(t))
 			built()
-			cmd := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$", "-child", "-brokers="+strings.Join(brokers, ","), "-binary="+path)
+			cmd := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$", "-child", "-brokers="+strings.Join(brokers, ","), "-binary="+path, "-logs="+*logs)
 			run := stack.StartProcess(t, "the suite", cmd)
 			<-run.Done()
 			verdict := regexp.MustCompile(".*(" + b.verdict + ").*").FindString(run.Log())
@@ -108,14 +118,17 @@ func TestCheckerCatchesABrokenBuild(t *testing.T) {
 // overlay returns a file for the flag of go build that replaces source files.
 func (b breakage) overlay(t *testing.T) string {
 	module := stack.RunCommand(t, "go env", exec.Command("go", "env", "GOMOD"))
-	path := filepath.Join(filepath.Dir(strings.TrimSpace(module)), b.file)
-	source, err := os.ReadFile(path)
-	stack.Check(t, "reading the source", err)
-	if n := strings.Count(string(source), b.sound); n != 1 {
-		t.Fatalf("%s has %q %d times and not once; bring this breakage up to date", b.file, b.sound, n)
+	replace := stack.Properties{}
+	for _, e := range b.edits {
+		path := filepath.Join(filepath.Dir(strings.TrimSpace(module)), e.file)
+		source, err := os.ReadFile(path)
+		stack.Check(t, "reading the source", err)
+		if n := strings.Count(string(source), e.sound); n != 1 {
+			t.Fatalf("%s has %q %d times and not once; bring this breakage up to date", e.file, e.sound, n)
+		}
+		replace[path] = stack.WriteFile(t, "broken.go", strings.Replace(string(source), e.sound, e.broken, 1))
 	}
-	edited := stack.WriteFile(t, "broken.go", strings.Replace(string(source), b.sound, b.broken, 1))
-	overlay, err := json.Marshal(map[string]stack.Properties{"Replace": {path: edited}})
+	overlay, err := json.Marshal(map[string]stack.Properties{"Replace": replace})
 	stack.Check(t, "encoding the overlay", err)
 	return stack.WriteFile(t, "overlay.json", string(overlay))
 }
