@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
+	"runtime/debug"
 	"sync"
 
 	"github.com/spf13/cobra"
@@ -57,10 +59,17 @@ func (a *app) running(need config.Need, cmd *cobra.Command) *cobra.Command {
 	return cmd
 }
 
+// connectorGCPercent is for a process without sinks. Its heap is mostly buffers that are used again,
+// so collections are rare and cheap, and room for as much garbage again would be wasted.
+const connectorGCPercent = 30
+
 // runPipeline returns once the connector and every sink have ended.
 func (a *app) runPipeline(ctx context.Context, tasks *monitor.Monitor, pipeline *config.Pipeline) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
+	if len(pipeline.Sinks) == 0 && os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(connectorGCPercent)
+	}
 	var running sync.WaitGroup
 	failures := make([]error, 1+len(pipeline.Sinks))
 	if source := pipeline.Source; source != nil {

@@ -3,7 +3,6 @@ package publish
 
 import (
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -20,15 +19,6 @@ const (
 	// recordBytes is about what a record costs beyond its key and value, here and in the client.
 	recordBytes = 200
 )
-
-// slabs is shared by the connectors of a process, and empties while they are quiet.
-var slabs = sync.Pool{New: func() any { return &largeSlab{bytes: new([batchBytes]byte)} }}
-
-// largeSlab comes with room for as many records as it has held.
-type largeSlab struct {
-	bytes   *[batchBytes]byte
-	records []kgo.Record
-}
 
 // Batch is the records of one Kafka transaction. Their bytes lie in one slab, which is used again once Kafka has them.
 type Batch struct {
@@ -52,7 +42,7 @@ func (b *Batch) Room() []byte {
 		b.small = make([]byte, 0, smallBytes)
 		b.slab = b.small
 	case b.size > smallBytes/2 && b.large == nil:
-		b.large = slabs.Get().(*largeSlab)
+		b.large = takeSlab()
 		b.slab = b.large.bytes[:len(b.slab)] // What was kept so far stays where it is, and marks keep their meaning.
 	}
 	return b.slab[len(b.slab):]
@@ -133,7 +123,7 @@ func (b *Batch) reset() {
 	b.Rewind(Mark{})
 	if b.large != nil {
 		b.large.records, b.records = b.records, nil
-		slabs.Put(b.large)
+		b.large.release()
 	}
 	b.slab, b.large, b.committed = b.small, nil, nil
 }

@@ -7,12 +7,20 @@ import (
 
 const (
 	// shortRead is a read that took all that there was, and not much.
-	shortRead = 64 << 10
-	readPause = time.Millisecond
+	shortRead = 4 << 10
+	// A pause is a millisecond for every busyRate bytes that the one before it gathered, within these bounds.
+	// So it grows in a stream of more than 2 MB a second, and delays a slower one hardly at all.
+	busyRate              = 2 << 10
+	leastPause, mostPause = time.Millisecond, 10 * time.Millisecond
+	// localWindow is the receive buffer for a server on this machine. Across a network it would limit the rate.
+	localWindow = 32 << 10
 )
 
-// pacedSocket reads in large pieces, beneath TLS. The walsender writes each message by itself, and waking a reader
-// for each costs it more than decoding does. So after a short read the socket lets data gather for a moment.
+// pacedSocket reads in large pieces, beneath TLS. The walsender writes each message by itself, and a packet and
+// a wake-up for each cost it more than decoding does. So after a short read the socket lets data gather for a moment.
+//
+// That saves the wake-ups. It saves the packets only while the server's kernel may not send, and so joins what is written.
+// With a large buffer that is up to the congestion window, which is luck; a small buffer is full early in each pause.
 type pacedSocket struct {
 	net.Conn
 	// patience is how long a read may wait. Until it is set, reads pass straight through.
@@ -21,6 +29,7 @@ type pacedSocket struct {
 	// size is that which the buffer is to have.
 	size           int
 	buffer, unread []byte
+	gathered       int  // since the last pause
 	short          bool // the last read was
 	told           bool // the reader knows that the buffer is empty
 }
@@ -51,20 +60,39 @@ func (s *pacedSocket) Read(p []byte) (int, error) {
 	return n, nil
 }
 
+// pace ends the passing through.
+func (s *pacedSocket) pace(patience time.Duration) {
+	s.patience = patience
+	if server, ok := s.RemoteAddr().(*net.TCPAddr); ok && server.IP.IsLoopback() {
+		if tcp, ok := s.Conn.(*net.TCPConn); ok {
+			_ = tcp.SetReadBuffer(localWindow) // It works without.
+		}
+	}
+}
+
+// fill reads until the buffer is full, or a read is short.
 func (s *pacedSocket) fill() error {
 	if size := max(s.size, quietSize); len(s.buffer) != size {
 		s.buffer = make([]byte, size)
 	}
 	if s.short {
-		time.Sleep(readPause)
+		time.Sleep(min(max(leastPause*time.Duration(s.gathered/busyRate), leastPause), mostPause))
+		s.gathered = 0
 	}
-	if err := s.SetReadDeadline(time.Now().Add(s.patience)); err != nil {
-		return err
+	n, err := s.readWithin(s.buffer, s.patience)
+	for last := n; last >= shortRead && n < len(s.buffer); n += last {
+		last, _ = s.readWithin(s.buffer[n:], leastPause) // An error that matters comes again.
 	}
-	n, err := s.Conn.Read(s.buffer)
-	s.unread, s.short, s.told = s.buffer[:n], n < shortRead, false
+	s.unread, s.short, s.told, s.gathered = s.buffer[:n], n < len(s.buffer), false, s.gathered+n
 	if n > 0 {
 		return nil
 	}
 	return err
+}
+
+func (s *pacedSocket) readWithin(p []byte, limit time.Duration) (int, error) {
+	if err := s.SetReadDeadline(time.Now().Add(limit)); err != nil {
+		return 0, err
+	}
+	return s.Conn.Read(p)
 }

@@ -80,7 +80,7 @@ func (c *Conn) Start(ctx context.Context, cfg *config.Source, system System, fro
 	for range blocks {
 		s.empty <- &Block{}
 	}
-	s.socket.patience = c.Patience(strikes)
+	s.socket.pace(c.Patience(strikes))
 	if err = s.begin(ctx, pglogrepl.LSN(from), arguments); err == nil && system.Standby {
 		s.guard, err = guardTimeline(ctx, db, system.Timeline, s.socket.patience)
 	}
