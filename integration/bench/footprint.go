@@ -6,21 +6,14 @@ import (
 	"github.com/walpost/walpost/integration/stack"
 )
 
-// freshConnectors returns the chosen connectors, each run of which is a new process.
-func (b *bench) freshConnectors() (connectors []connector) {
-	for _, build := range b.builds {
-		connectors = append(connectors, b.walpostConnector(build, variant{}))
-	}
-	if b.withBaseline {
-		connectors = append(connectors, b.coldDebezium())
-	}
-	return connectors
-}
-
 // startSubjects time a first start, with a slot that has changes waiting, up to the first record that can be read.
 func startSubjects(s *stack.Script, b *bench) (subjects []subject) {
 	src := b.backlog(baseCase(changesEach))
-	for _, connector := range b.freshConnectors() {
+	connectors := b.walposts(variant{})
+	if b.withBaseline {
+		connectors = append(connectors, b.coldDebezium())
+	}
+	for _, connector := range connectors {
 		subjects = append(subjects, connector.doing(func(s *stack.Script) result {
 			run := streaming.begin(s, b, src, connector)
 			first := run.began.at.Sub(run.launched) + run.follow(s, 1).elapsed
@@ -37,7 +30,7 @@ func startSubjects(s *stack.Script, b *bench) (subjects []subject) {
 // idleSubjects watch a connector that has published a few changes, and now has nothing to do.
 func idleSubjects(_ *stack.Script, b *bench) (subjects []subject) {
 	src := b.backlog(baseCase(changesEach))
-	for _, connector := range b.freshConnectors() {
+	for _, connector := range b.walposts(variant{}) {
 		subjects = append(subjects, connector.doing(func(s *stack.Script) result {
 			run := streaming.begin(s, b, src, connector)
 			run.follow(s, run.records)

@@ -22,10 +22,7 @@ const (
 
 func latencySubjects(s *stack.Script, b *bench) (subjects []subject) {
 	json := formats["json"] // from which the time of the commit is easily read
-	var connectors []connector
-	for _, build := range b.builds {
-		connectors = append(connectors, b.walpostConnector(build, variant{format: json}))
-	}
+	connectors := b.walposts(variant{format: json})
 	if b.withBaseline {
 		connectors = append(connectors, b.debezium(s, json, eager))
 	}

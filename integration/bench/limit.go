@@ -15,33 +15,15 @@ import (
 	"github.com/walpost/walpost/integration/stack"
 )
 
-// pacing is a way to read the socket. What a walsender spends on sending depends on it.
-type pacing struct {
-	// pause follows a read that did not fill the buffer.
-	pause time.Duration
-	// window is the size of the socket's receive buffer, or zero for the kernel's choice.
-	window int
-}
-
-var pacings = []pacing{{pause: 2 * time.Millisecond}, {pause: 2 * time.Millisecond, window: 64 << 10}}
-
-// limit is the server's own: its best rate into a reader that discards everything.
+// limit is the server's own: its rate into a reader that discards everything.
 func (b *bench) limit(src *source) []subject {
 	if !b.withBaseline {
 		return nil
 	}
-	return []subject{{name: "a reader that discards", role: serverLimit, run: func(s *stack.Script) (best result) {
-		for _, p := range pacings {
-			r := discard(s, b, src, p)
-			if s.Logf("          %+v: %.2f s, %.2f s of the server's CPU", p, r.elapsed.Seconds(), r.postgres.Seconds()); best.work == 0 || r.elapsed < best.elapsed {
-				best = r
-			}
-		}
-		return best
-	}}}
+	return []subject{{name: "a reader that discards", role: serverLimit, run: func(s *stack.Script) result { return discard(s, b, src) }}}
 }
 
-func discard(s *stack.Script, b *bench, src *source, p pacing) result {
+func discard(s *stack.Script, b *bench, src *source) result {
 	slot := stack.UniqueName()
 	src.Exec(s, "SELECT pg_copy_logical_replication_slot($1, $2)", src.slot, slot)
 	defer src.DropSlot(s, slot)
@@ -54,8 +36,8 @@ func discard(s *stack.Script, b *bench, src *source, p pacing) result {
 	stack.Check(s, "connecting", err)
 	socket := hijacked.Conn
 	defer socket.Close()
-	if tcp, ok := socket.(*net.TCPConn); ok && p.window > 0 {
-		stack.Check(s, "sizing the socket", tcp.SetReadBuffer(p.window))
+	if tcp, ok := socket.(*net.TCPConn); ok {
+		stack.Check(s, "sizing the socket", tcp.SetReadBuffer(32<<10))
 	}
 
 	meter := b.meter(s, os.Getpid())
@@ -64,7 +46,7 @@ func discard(s *stack.Script, b *bench, src *source, p pacing) result {
 		String: fmt.Sprintf("START_REPLICATION SLOT %s LOGICAL 0/0 (proto_version '1', publication_names '%s')", slot, publication),
 	})
 	stack.Check(s, "starting to stream", hijacked.Frontend.Flush())
-	stack.Check(s, "reading the slot", skipChanges(bufio.NewReaderSize(&pacedReader{conn: socket, pause: p.pause}, 1<<20), len(src.changes)))
+	stack.Check(s, "reading the slot", skipChanges(bufio.NewReaderSize(&pacedReader{conn: socket}, 1<<20), len(src.changes)))
 	measured := meter.read().since(began)
 	measured.work = len(src.changes)
 	return measured
@@ -92,20 +74,21 @@ func skipChanges(stream *bufio.Reader, n int) error {
 	return nil
 }
 
+// pacedReader reads in the way that costs the walsender least: it empties a small socket buffer, and then leaves it
+// full for a while, so that the server's kernel joins what is written meanwhile.
 type pacedReader struct {
 	conn  net.Conn
-	pause time.Duration
 	short bool
 }
 
 func (r *pacedReader) Read(p []byte) (int, error) {
 	if r.short {
-		time.Sleep(r.pause)
+		time.Sleep(10 * time.Millisecond)
 	}
 	if err := r.conn.SetReadDeadline(time.Now().Add(stallLimit)); err != nil {
 		return 0, err
 	}
 	n, err := r.conn.Read(p)
-	r.short = n < len(p)
+	r.short = n < 4<<10
 	return n, err
 }

@@ -38,6 +38,14 @@ var (
 	transformed = variant{name: "transforms", role: "transformed", format: flattened}
 )
 
+// walposts returns a connector for each chosen build.
+func (b *bench) walposts(v variant) (connectors []connector) {
+	for _, build := range b.builds {
+		connectors = append(connectors, b.walpostConnector(build, v))
+	}
+	return connectors
+}
+
 func (b *bench) walpostConnector(build build, v variant) connector {
 	c := connector{subject: subject{name: build.name, role: cmp.Or(v.role, product), build: build.name}, format: cmp.Or(v.format, b.format)}
 	if v.name != "" {

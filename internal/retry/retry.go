@@ -2,6 +2,7 @@
 package retry
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -63,14 +64,14 @@ func (p Policy) Run(ctx context.Context, log *slog.Logger, attempt func(ctx cont
 
 // Backoff is a wait that doubles each time. Its zero value is ready to use.
 type Backoff struct {
-	// Max caps the wait. Zero means ten seconds.
-	Max  time.Duration
-	last time.Duration
+	// Min is the first wait, and Max caps the wait. Zero means a tenth of a second, and ten seconds.
+	Min, Max time.Duration
+	last     time.Duration
 }
 
 // Wait sleeps, and reports false if ctx ended first.
 func (b *Backoff) Wait(ctx context.Context) bool {
-	b.last = min(max(2*b.last, firstWait), b.limit())
+	b.last = min(max(2*b.last, cmp.Or(b.Min, firstWait)), b.limit())
 	// Up to a quarter less, so that copies that failed together do not come back together.
 	select {
 	case <-time.After(b.last - rand.N(b.last/4+1)):

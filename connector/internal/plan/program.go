@@ -53,6 +53,7 @@ func (p *program) add(f format, n tree.Node) {
 		}
 		if n.Write == nil {
 			n.Present, s.inner = nil, &program{}
+			s.inner.steps = make([]step, 0, len(n.Fields)) // With many tables the room that append leaves adds up.
 			s.inner.add(f, n)
 		}
 		p.push(s)

@@ -29,9 +29,6 @@ const (
 	// if no other copy fences it first.
 	transactionTimeout = time.Minute
 	slowCommit         = 10 * time.Second
-	// settle is the pause after a commit. The coordinator answers before it has written its markers, and holds up
-	// a transaction that begins in between for much longer than they take.
-	settle = 4 * time.Millisecond
 )
 
 // Publisher is a transactional producer. One goroutine calls [Publisher.Run], and one other all the rest.
@@ -48,6 +45,8 @@ type Publisher struct {
 	idle, work chan struct{}
 	refusal    atomic.Pointer[error]
 	unanswered unanswered
+	// askAgain is when to ask the coordinator again whether a commit has settled, after it would not say.
+	askAgain time.Time
 }
 
 // Connect reaches the cluster, but disturbs no other producer yet.
@@ -59,7 +58,7 @@ func Connect(ctx context.Context, cfg *config.Source, log *slog.Logger) (*Publis
 	}
 	var err error
 	p.client, err = kafka.Connect(ctx, cfg.Kafka, log,
-		kgo.TransactionalID(p.id), kgo.TransactionTimeout(transactionTimeout), kgo.ConcurrentTransactionsBackoff(settle),
+		kgo.TransactionalID(p.id), kgo.TransactionTimeout(transactionTimeout), kgo.ConcurrentTransactionsBackoff(usualSettling),
 		kgo.WithHooks(&p.unanswered),
 		kgo.RecordPartitioner(partitioner(cfg)), kgo.ProducerBatchMaxBytesFn(p.Topics.batchLimit),
 		// A batch bounds what is buffered. Waiting for all of it makes the fewest and largest requests.
@@ -82,8 +81,8 @@ func Connect(ctx context.Context, cfg *config.Source, log *slog.Logger) (*Publis
 // partitioner is that of Java's client. Records without a key go to the first partition, and so keep their order.
 // So do heartbeats, as Debezium's do.
 func partitioner(cfg *config.Source) kgo.Partitioner {
+	java := kgo.StickyKeyPartitioner(nil).ForTopic("") // It has state only for records without a key.
 	return kgo.BasicConsistentPartitioner(func(topic string) func(*kgo.Record, int) int {
-		java := kgo.StickyKeyPartitioner(nil).ForTopic(topic)
 		first := topic == cfg.Topics.Heartbeat || topic == offsets.Topic(cfg.Topics.Prefix) || topic == envelope.ControlTopic(cfg.Topics.Prefix)
 		return func(record *kgo.Record, partitions int) int {
 			if record.Context == pinned {
@@ -152,7 +151,7 @@ func (p *Publisher) Run(ctx context.Context, confirm func(offsets.LSN)) error {
 			f()
 		}
 		p.sent.reset()
-		time.Sleep(settle)
+		p.settle(ctx)
 		p.idle <- struct{}{}
 	}
 }

@@ -249,3 +249,11 @@ func (r *Rehearsal) compareTopic(name string, access kafka.TopicAccess, settings
 			"set topic.creation.default.replication.factor before the topic is created, or add replicas with kafka-reassign-partitions.sh")
 	}
 }
+
+func settingsOf(topic kadm.ResourceConfig) map[string]string {
+	settings := map[string]string{}
+	for _, setting := range topic.Configs {
+		settings[setting.Key] = setting.MaybeValue()
+	}
+	return settings
+}

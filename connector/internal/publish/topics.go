@@ -1,7 +1,6 @@
 package publish
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -45,24 +44,6 @@ type Topic struct {
 	Limit int
 }
 
-// take sets what is among a topic's settings.
-func (t *Topic) take(settings map[string]string) {
-	if policy, ok := settings["cleanup.policy"]; ok {
-		t.Compacted = strings.Contains(policy, "compact")
-	}
-	if limit, err := strconv.Atoi(settings["max.message.bytes"]); err == nil {
-		t.Limit = min(limit, highestLimit)
-	}
-}
-
-func settingsOf(topic kadm.ResourceConfig) map[string]string {
-	settings := map[string]string{}
-	for _, setting := range topic.Configs {
-		settings[setting.Key] = setting.MaybeValue()
-	}
-	return settings
-}
-
 // Size returns what Limit must be for a record to fit.
 func Size(key, value []byte, headers []kgo.RecordHeader) int {
 	const lengths = 8
@@ -81,6 +62,8 @@ type Topics struct {
 
 	mu    sync.Mutex // the client asks for limits from its own goroutines
 	known map[string]*Topic
+	// surveyed has those that existed when [Topics.Survey] asked, and have not been needed yet.
+	surveyed map[string]*Topic
 
 	rehearsal *Rehearsal // if set, no topic is created
 }
@@ -175,7 +158,10 @@ func (t *Topics) ensure(ctx context.Context, name string, adjust func(*config.To
 	}
 	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
 	defer cancel()
-	topic, err := t.describe(ctx, name)
+	topic, err := t.takeSurveyed(name), error(nil)
+	if topic == nil {
+		topic, err = t.describe(ctx, name)
+	}
 	if errors.Is(err, kerr.UnknownTopicOrPartition) && adjust != nil {
 		topic, err = t.create(ctx, name, adjust)
 	}
@@ -208,7 +194,7 @@ func (t *Topics) create(ctx context.Context, name string, adjust func(*config.To
 	if created {
 		t.log.Info("created topic", "topic", name, "partitions", response.NumPartitions, "cleanup.policy", wish.Configs["cleanup.policy"])
 	}
-	for backoff := (retry.Backoff{Max: time.Second}); ; {
+	for backoff := (retry.Backoff{Min: 2 * time.Millisecond, Max: time.Second}); ; {
 		topic, err := t.describe(ctx, name)
 		if err == nil {
 			topic.Created = created
@@ -217,20 +203,6 @@ func (t *Topics) create(ctx context.Context, name string, adjust func(*config.To
 			return topic, err
 		}
 	}
-}
-
-func (t *Topics) describe(ctx context.Context, name string) (*Topic, error) {
-	described, err := kadm.NewClient(t.client).DescribeTopicConfigs(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	resource, err := described.On(name, nil)
-	if err := cmp.Or(err, resource.Err); err != nil {
-		return nil, err
-	}
-	topic := &Topic{Name: name, Limit: defaultLimit}
-	topic.take(settingsOf(resource))
-	return topic, nil
 }
 
 // Names returns the topics that have been asked for.

@@ -64,6 +64,7 @@ func (s *session) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	s.surveyTopics(ctx, tables)
 	s.batch.OnCommit(func() { s.memory.led.Store(true) })
 	s.state.Slot, s.state.Database, s.state.SystemID, s.state.Timeline = s.cfg.Slot.Name, s.cfg.Database.Name, system.ID, system.Timeline
 

@@ -117,6 +117,19 @@ func (s *session) welcomeAll(ctx context.Context, tables []publication.Table) er
 	return err
 }
 
+// surveyTopics looks up the topics of many tables at once. A few are better looked up late, with the settings they have by then.
+func (s *session) surveyTopics(ctx context.Context, tables []publication.Table) {
+	const many = 50
+	if len(tables) < many {
+		return
+	}
+	names := make([]string, len(tables))
+	for i, t := range tables {
+		names[i] = s.cfg.Topics.Table(t.Schema, t.Name)
+	}
+	s.publisher.Topics.Survey(ctx, names)
+}
+
 func oidsOf(tables []publication.Table) []uint32 {
 	oids := make([]uint32, len(tables))
 	for i, t := range tables {
