@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/twmb/franz-go/pkg/kadm"
 
+	"github.com/walpost/walpost/internal/kafka"
 	"github.com/walpost/walpost/internal/postgres"
 )
 
@@ -52,10 +53,7 @@ func (p *positions) describe(ctx context.Context, topics []string) (topicFacts, 
 	}
 	configs, err := p.admin.DescribeTopicConfigs(ctx, topics...)
 	for _, topic := range configs {
-		settings := map[string]string{}
-		for _, c := range topic.Configs {
-			settings[c.Key] = c.MaybeValue()
-		}
+		settings := kafka.Settings(topic)
 		// In floats, since "for ever" is written as the greatest long.
 		retention, known := strconv.ParseFloat(settings["delete.retention.ms"], 64)
 		lag, _ := strconv.ParseFloat(settings["min.compaction.lag.ms"], 64)

@@ -107,7 +107,7 @@ func (f *fitting) run(ctx context.Context) (_ *plan, err error) {
 		}
 		e = f.evolve()
 	}
-	f.t.marksDeleted = f.relation.column(deletedColumn) != nil
+	f.t.marksDeleted = f.relation.column(config.DeletedColumn) != nil
 	if f.columns == nil {
 		return nil, nil
 	}
@@ -236,23 +236,20 @@ func (f *fitting) define(ctx context.Context, problem, ddl string) (err error) {
 	return err
 }
 
-// The columns that the sink adds to a target.
+// The sink's own columns, as SQL lists them.
 const (
-	deletedColumn  = "__deleted"
-	commitColumn   = "__version_commit"
-	changeColumn   = "__version_change"
-	versionColumns = commitColumn + ", " + changeColumn
+	versionColumns = config.CommitColumn + ", " + config.ChangeColumn
 	recordColumns  = "__topic, __partition, __offset"
 	uniqueRecord   = "UNIQUE (" + recordColumns + ")"
 )
 
 func (f *fitting) ownColumns() []sourceColumn {
-	own := []sourceColumn{{name: commitColumn, storable: "bigint NOT NULL DEFAULT 0"}, {name: changeColumn, storable: "bigint NOT NULL DEFAULT 0"}}
+	own := []sourceColumn{{name: config.CommitColumn, storable: "bigint NOT NULL DEFAULT 0"}, {name: config.ChangeColumn, storable: "bigint NOT NULL DEFAULT 0"}}
 	if f.t.Write != config.WriteUpsert {
 		return append(own, historyColumns...)
 	}
 	if f.t.Delete == config.DeleteSoft {
-		return slices.Insert(own, 0, sourceColumn{name: deletedColumn, storable: "boolean NOT NULL DEFAULT false"})
+		return slices.Insert(own, 0, sourceColumn{name: config.DeletedColumn, storable: "boolean NOT NULL DEFAULT false"})
 	}
 	return own
 }
@@ -356,7 +353,7 @@ func (f *fitting) checkConstraints(key []string) error {
 		drops, names = append(drops, drop), append(names, index.Name)
 		if t.Delete == config.DeleteSoft && !index.Partial && f.cfg.TransactionTopic != "" && !f.cfg.AllowConstraints && r.uniqueOn(key...) {
 			return fmt.Errorf("under delete.mode=soft a deleted row keeps its values, so %s would refuse the next row to have them. "+
-				"Set delete.mode=hard, or make it a unique index WHERE NOT %s", index.Name, deletedColumn)
+				"Set delete.mode=hard, or make it a unique index WHERE NOT %s", index.Name, config.DeletedColumn)
 		}
 	}
 	if !r.uniqueOn(key...) {

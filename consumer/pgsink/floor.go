@@ -91,7 +91,7 @@ func (s *session) raiseFloors(ctx context.Context, floors []change) error {
 				return err
 			}
 		case t.Delete == config.DeleteSoft:
-			removals[t] = "UPDATE " + t.target + " t SET " + deletedColumn + " = true, (" + versionColumns + ") = " + version + below + " AND " + deletedColumn + " IS NOT TRUE"
+			removals[t] = "UPDATE " + t.target + " t SET " + config.DeletedColumn + " = true, (" + versionColumns + ") = " + version + below + " AND " + config.DeletedColumn + " IS NOT TRUE"
 		default:
 			removals[t] = "DELETE FROM " + t.target + " t" + below
 		}

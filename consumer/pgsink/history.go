@@ -25,7 +25,7 @@ var historyColumns = []sourceColumn{
 
 // The columns that addFacts fills.
 var (
-	factNames = []string{commitColumn, changeColumn, "__op", "__committed_at", "__topic", "__partition", "__offset"}
+	factNames = []string{config.CommitColumn, config.ChangeColumn, "__op", "__committed_at", "__topic", "__partition", "__offset"}
 	factCasts = []string{"int8", "int8", "text", "timestamptz", "text", "int4", "int8"}
 )
 
@@ -163,6 +163,6 @@ func (s *session) appendSingle(ctx context.Context, c *change, scratch *[]byte) 
 				ORDER BY %[7]s DESC, %[8]s DESC, __offset DESC LIMIT 1) last ON true
 			WHERE %[9]s%[10]s`,
 			t.target, strings.Join(slices.Concat(factNames, names), ", "), strings.Join(values, ", "), strings.Join(unavailable, ", "),
-			source, strings.Join(sameKey, " AND "), commitColumn, changeColumn, where, onConflict(t))
+			source, strings.Join(sameKey, " AND "), config.CommitColumn, config.ChangeColumn, where, onConflict(t))
 	}, nil)
 }

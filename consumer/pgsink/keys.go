@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/walpost/walpost/envelope"
+	"github.com/walpost/walpost/internal/config"
 )
 
 // keySet is the keys that some changes to one table touch.
@@ -95,13 +96,13 @@ func matchKey(key []planColumn, from int) string {
 	return strings.Join(terms, " AND ")
 }
 
-const storedVersion = "coalesce(t." + commitColumn + ", 0)::int8, coalesce(t." + changeColumn + ", 0)::int8"
+const storedVersion = "coalesce(t." + config.CommitColumn + ", 0)::int8, coalesce(t." + config.ChangeColumn + ", 0)::int8"
 
 // probe reads what the target holds for each key. No other copy writes these keys: it would need their partitions.
 func (k *keySet) probe(ctx context.Context) error {
 	state, queue := storedVersion+", false", k.probeByJoin
 	if k.table.marksDeleted {
-		state = storedVersion + ", t." + deletedColumn + " IS TRUE"
+		state = storedVersion + ", t." + config.DeletedColumn + " IS TRUE"
 	}
 	if key := k.entries[0].keyPlan.key; len(key) == 1 && key[0].integer && len(k.entries) > 1 {
 		queue = k.probeIntegers

@@ -135,9 +135,9 @@ func (en *entry) appendColumnsSet(dst []byte, p *plan) []byte {
 // ownValues returns the names and types of what addOwn adds.
 func (k *keySet) ownValues() (names, casts []string) {
 	if k.table.marksDeleted {
-		return []string{commitColumn, changeColumn, deletedColumn}, []string{"int8", "int8", "bool"}
+		return []string{config.CommitColumn, config.ChangeColumn, config.DeletedColumn}, []string{"int8", "int8", "bool"}
 	}
-	return []string{commitColumn, changeColumn}, []string{"int8", "int8"}
+	return []string{config.CommitColumn, config.ChangeColumn}, []string{"int8", "int8"}
 }
 
 var textTrue, textFalse = []byte("t"), []byte("f")

@@ -44,6 +44,13 @@ type Sink struct {
 	Retry          Retry
 }
 
+// The columns that a sink adds to a target.
+const (
+	DeletedColumn = "__deleted"
+	CommitColumn  = "__version_commit"
+	ChangeColumn  = "__version_change"
+)
+
 // SinkTable says how the changes of one source table are written.
 type SinkTable struct {
 	// Target is table or schema.table, as in SQL. It is empty where NameFormat decides.

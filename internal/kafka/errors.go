@@ -21,6 +21,16 @@ import (
 // errNoBrokers is the answer of a cluster that is still starting.
 var errNoBrokers error = kerr.BrokerNotAvailable
 
+// errUnreachable is in every error of [Connect] that the network has caused.
+var errUnreachable = errors.New("the cluster cannot be reached")
+
+// Caused reports whether err is known to come from Kafka. A link that breaks looks the same whichever server it led to,
+// but the next attempt to connect tells.
+func Caused(err error) bool {
+	_, refusal := errors.AsType[*kerr.Error](err)
+	return refusal || errors.Is(err, errUnreachable)
+}
+
 // Transient reports whether err may pass by itself: a broker that is down, a timeout, an election.
 func Transient(err error) bool {
 	if token, ok := errors.AsType[tokenError](err); ok {

@@ -15,13 +15,6 @@ import (
 	"github.com/walpost/walpost/offsets"
 )
 
-// The columns that a sink adds to a target.
-const (
-	deletedColumn = "__deleted"
-	commitColumn  = "__version_commit"
-	changeColumn  = "__version_change"
-)
-
 // comparison is one table of one sink.
 type comparison struct {
 	*run
@@ -136,11 +129,11 @@ func (c *comparison) pair(ctx context.Context) error {
 		c.source.marks = []string{c.source.hash(c.source.rowText())}
 	}
 	live := "true"
-	if c.marksDeleted = target.attribute(deletedColumn) != nil; c.marksDeleted {
-		live = "t." + deletedColumn + " IS NOT TRUE"
+	if c.marksDeleted = target.attribute(config.DeletedColumn) != nil; c.marksDeleted {
+		live = "t." + config.DeletedColumn + " IS NOT TRUE"
 	}
 	c.target.from, c.target.counts = target.Name, c.target.hasKey()+" AND "+live
-	c.target.marks = []string{"t.xmin", live, "t." + commitColumn, "t." + changeColumn}
+	c.target.marks = []string{"t.xmin", live, "t." + config.CommitColumn, "t." + config.ChangeColumn}
 	c.chooseChecks()
 	return errors.Join(c.source.prepare(ctx), c.target.prepare(ctx))
 }
@@ -173,7 +166,7 @@ func (c *comparison) findTarget(ctx context.Context) (*bookedTable, *relation, e
 		return nil, nil, err
 	case target == nil:
 		return nil, nil, fmt.Errorf("its target %s has been dropped or renamed; when it starts, the sink gives the SQL to fill it again", booked.Target)
-	case target.attribute(commitColumn) == nil || target.attribute(changeColumn) == nil:
+	case target.attribute(config.CommitColumn) == nil || target.attribute(config.ChangeColumn) == nil:
 		return nil, nil, fmt.Errorf("its target %s lacks the sink's own columns; the sink's log has the SQL to add them", target.Name)
 	}
 	return booked, target, nil

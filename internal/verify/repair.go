@@ -102,9 +102,9 @@ func (c *comparison) bookedTerm() string { return fmt.Sprintf("s.c%d", len(c.key
 
 // written returns the columns that a write sets and their values: the sink's own, and those of the source's that pass.
 func (c *comparison) written(deleted bool, passes func(*attribute) bool) (names, terms string) {
-	names, terms = commitColumn+", "+changeColumn, c.commitTerm()+", "+c.changeTerm()
+	names, terms = config.CommitColumn+", "+config.ChangeColumn, c.commitTerm()+", "+c.changeTerm()
 	if c.marksDeleted {
-		names, terms = names+", "+deletedColumn, terms+", "+strconv.FormatBool(deleted)
+		names, terms = names+", "+config.DeletedColumn, terms+", "+strconv.FormatBool(deleted)
 	}
 	for i, a := range c.target.columns {
 		if !deleted && !a.Generated && passes(a) {

@@ -120,7 +120,7 @@ func (r *Rehearsal) Compare(ctx context.Context, p *Publisher) (finding.List, er
 	}
 	for _, topic := range described {
 		if topic.Err == nil {
-			r.compareTopic(topic.Name, admin[topic.Name], settingsOf(topic), brokers)
+			r.compareTopic(topic.Name, admin[topic.Name], kafka.Settings(topic), brokers)
 		}
 	}
 	const perRequest = 100 // A controller limits the partitions that one request may ask for.
@@ -248,12 +248,4 @@ func (r *Rehearsal) compareTopic(name string, access kafka.TopicAccess, settings
 		add(finding.Note, "the topic has one replica, so its records are lost with that broker",
 			"set topic.creation.default.replication.factor before the topic is created, or add replicas with kafka-reassign-partitions.sh")
 	}
-}
-
-func settingsOf(topic kadm.ResourceConfig) map[string]string {
-	settings := map[string]string{}
-	for _, setting := range topic.Configs {
-		settings[setting.Key] = setting.MaybeValue()
-	}
-	return settings
 }
