@@ -68,6 +68,9 @@ func (s scenario) run(t *testing.T, server *stack.Postgres, live bool) (debezium
 	if s.properties["snapshot.mode"] != "no_data" {
 		process.AwaitLog(t, "snapshot finished")
 	}
+	if sendsEmptyTransactions(t) { // One may have come between the making of the two slots. This is the last for both.
+		db.Exec(t, "COMMENT ON TABLE "+lastTable+" IS 'the last'")
+	}
 	for _, change := range s.changes {
 		db.Exec(t, change)
 	}
@@ -146,7 +149,27 @@ func readRecords(t *testing.T, kafka *stack.Kafka, prefix, database string) []re
 		}
 		records = append(records, kept)
 	}
+	if sendsEmptyTransactions(t) {
+		records = withoutEmptyTransactions(records)
+	}
 	return withoutLastTransaction(records)
+}
+
+// sendsEmptyTransactions reports whether the server streams those without a published change, such as autovacuum's.
+func sendsEmptyTransactions(t *testing.T) bool {
+	t.Helper()
+	return stack.SharedPostgres(t).Version(t) < 15
+}
+
+func withoutEmptyTransactions(records []record) (kept []record) {
+	for _, r := range records {
+		if r.Topic == "prefix.transaction" && strings.Contains(*r.Value, `"event_count":0`) {
+			kept = kept[:len(kept)-1] // its BEGIN
+		} else {
+			kept = append(kept, r)
+		}
+	}
+	return kept
 }
 
 // withoutLastTransaction drops the BEGIN and, if it came before the connector stopped, the END of the last change.
