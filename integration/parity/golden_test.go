@@ -26,7 +26,9 @@ func checkRecords(t *testing.T, name string, debezium, walpost []record, live bo
 	t.Helper()
 	kept := filepath.Join("testdata", "debezium", name+".jsonl.gz")
 	if !live {
-		debezium = loadRecords(t, kept)
+		if debezium = loadRecords(t, kept); sendsEmptyTransactions(t) {
+			debezium = withoutEmptyTransactions(debezium)
+		}
 	} else if *update {
 		saveRecords(t, kept, debezium)
 	}

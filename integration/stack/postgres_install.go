@@ -42,8 +42,8 @@ func PostgresPrograms(t T) string {
 // Version 0 is the newest that can be had: conda-forge has them all, the system's packages only one.
 func postgresBin(t T, version int, extension Extension) string {
 	t.Helper()
-	// PostGIS comes from the system's packages, for whichever version those have.
-	if text := os.Getenv(envPostgresVersion); text != "" && version == 0 && extension != PostGIS {
+	// PostGIS comes from the system's packages, for whichever version those have, and pgvector is recent only for the newest.
+	if text := os.Getenv(envPostgresVersion); text != "" && version == 0 && extension == "" {
 		var err error
 		version, err = strconv.Atoi(text)
 		Check(t, envPostgresVersion+" must be a major version, such as 18", err)
