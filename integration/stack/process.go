@@ -166,6 +166,14 @@ func (p *Process) Kill(t T) {
 func (p *Process) Freeze(t T) {
 	t.Helper()
 	p.Signal(t, syscall.SIGSTOP)
+	// Its other threads run on until the one that was given the signal has a core. Only Linux shows when that is.
+	Eventually(t, func() error {
+		stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.Pid()))
+		if err == nil && !p.Exited() && !bytes.Contains(stat, []byte(") T ")) {
+			return errors.New(p.name + " has not stopped")
+		}
+		return nil
+	})
 }
 
 // Thaw lets a frozen process go on.
