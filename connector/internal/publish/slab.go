@@ -1,6 +1,7 @@
 package publish
 
 import (
+	"slices"
 	"sync"
 	"weak"
 
@@ -23,9 +24,9 @@ var spare struct {
 func takeSlab() *largeSlab {
 	spare.Lock()
 	defer spare.Unlock()
-	for last := len(spare.slabs) - 1; last >= 0; last-- {
-		slab := spare.slabs[last].Value()
-		if spare.slabs = spare.slabs[:last]; slab != nil {
+	for len(spare.slabs) > 0 {
+		slab := spare.slabs[0].Value()
+		if spare.slabs = slices.Delete(spare.slabs, 0, 1); slab != nil {
 			return slab
 		}
 	}
