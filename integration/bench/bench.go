@@ -59,11 +59,11 @@ func run(s *stack.Script, o options) {
 		stack.Check(s, sc.name, stack.Run(s.Context(), func(s *stack.Script) {
 			verdicts = append(verdicts, report(os.Stdout, sc, b.measure(s, sc))...)
 		}))
+		if b.chart != "" { // each time, so that a run which is interrupted leaves one too
+			stack.Check(s, "writing the chart", os.WriteFile(b.chart, drawChart(verdicts), 0o644))
+		}
 	}
 	summarize(os.Stdout, verdicts)
-	if b.chart != "" {
-		stack.Check(s, "writing the chart", os.WriteFile(b.chart, drawChart(verdicts), 0o644))
-	}
 }
 
 func (b *bench) setUp(s *stack.Script) {
