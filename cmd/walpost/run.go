@@ -59,8 +59,8 @@ func (a *app) running(need config.Need, cmd *cobra.Command) *cobra.Command {
 	return cmd
 }
 
-// connectorGCPercent is for a process without sinks. Its heap is mostly buffers that are used again,
-// so collections are rare and cheap, and room for as much garbage again would be wasted.
+// connectorGCPercent is for a process without sinks. While it streams, its heap is mostly buffers that are used again,
+// so room for as much garbage again would be wasted. A backfill allocates more, and pays for this in speed.
 const connectorGCPercent = 30
 
 // runPipeline returns once the connector and every sink have ended.

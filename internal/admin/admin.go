@@ -41,11 +41,4 @@ func refuse(kind error, format string, args ...any) error { return retry.Reword(
 // stopping is how long a command waits for a connector or sink that may be just stopping.
 const stopping = 3 * time.Second
 
-func pause(ctx context.Context) error {
-	select {
-	case <-time.After(100 * time.Millisecond):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
+func pause(ctx context.Context) error { return retry.Sleep(ctx, 100*time.Millisecond) }

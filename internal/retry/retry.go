@@ -73,11 +73,16 @@ type Backoff struct {
 func (b *Backoff) Wait(ctx context.Context) bool {
 	b.last = min(max(2*b.last, cmp.Or(b.Min, firstWait)), b.limit())
 	// Up to a quarter less, so that copies that failed together do not come back together.
+	return Sleep(ctx, b.last-rand.N(b.last/4+1)) == nil
+}
+
+// Sleep waits for d, or returns the error of a ctx that ends before that.
+func Sleep(ctx context.Context, d time.Duration) error {
 	select {
-	case <-time.After(b.last - rand.N(b.last/4+1)):
-		return true
+	case <-time.After(d):
+		return nil
 	case <-ctx.Done():
-		return false
+		return ctx.Err()
 	}
 }
 

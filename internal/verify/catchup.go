@@ -8,6 +8,7 @@ import (
 
 	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/internal/retry"
 	"github.com/walpost/walpost/offsets"
 )
 
@@ -152,11 +153,4 @@ func (r *run) await(ctx context.Context, who string, check func() (done bool, pr
 	}
 }
 
-func pause(ctx context.Context) error {
-	select {
-	case <-time.After(50 * time.Millisecond):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
+func pause(ctx context.Context) error { return retry.Sleep(ctx, 50*time.Millisecond) }
