@@ -12,7 +12,6 @@ import (
 
 	"github.com/walpost/walpost/connector/internal/catalog"
 	"github.com/walpost/walpost/connector/internal/query"
-	"github.com/walpost/walpost/connector/internal/tuple"
 	"github.com/walpost/walpost/connector/internal/visibility"
 	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/internal/postgres"
@@ -35,7 +34,7 @@ type request struct {
 // chunk is rows in key order, and what was true when they were read.
 type chunk struct {
 	layout *layout
-	rows   []tuple.Row
+	*arena
 	// within is the range that was read from. It is another than was asked for if the table's key has changed.
 	within offsets.Range
 	last   bool
@@ -127,7 +126,7 @@ func (r *reader) transact(ctx context.Context, req *request) (*chunk, error) {
 		}
 	}
 	l := r.layout
-	c := &chunk{layout: l, within: req.backfill.Left}
+	c := &chunk{layout: l, arena: takeArena(), within: req.backfill.Left}
 	if err := r.observe(ctx, c); err != nil {
 		return nil, err
 	}
@@ -177,16 +176,13 @@ func (r *reader) fetch(ctx context.Context, c *chunk) error {
 	l := c.layout
 	result := r.conn.PgConn().ExecParams(ctx, fmt.Sprintf("SELECT * FROM (%s) AS chunk%s ORDER BY %s LIMIT %d",
 		l.selection, query.Where(l.key.Within(c.within)), l.key.List(""), r.limit+1), nil, nil, nil, nil)
-	var (
-		rows     arena
-		repeated bool
-	)
+	repeated := false
 	for c.last = true; c.last && !repeated && result.NextRow(); {
-		row := rows.keep(result.Values())
+		row := c.keep(result.Values())
 		if n := len(c.rows); n > 0 && !l.unique {
 			repeated = !slices.ContainsFunc(l.key.Indexes, func(i int) bool { return !row[i].Equal(c.rows[n-1][i]) })
 		}
-		if c.last = len(c.rows) == 0 || (len(c.rows) < r.limit && rows.size < chunkBytes); c.last {
+		if c.last = len(c.rows) == 0 || (len(c.rows) < r.limit && c.size < chunkBytes); c.last {
 			c.rows = append(c.rows, row)
 		}
 	}
@@ -197,34 +193,8 @@ func (r *reader) fetch(ctx context.Context, c *chunk) error {
 		return fmt.Errorf("two rows have the same %s, so it cannot be read in chunks; name a unique column as surrogate-key, or ask for a blocking snapshot", l.key.List(""))
 	}
 	// What does not fit is fetched in vain.
-	r.limit = min(r.largest(), max(1, len(c.rows))*2, max(1, len(c.rows)*chunkBytes/(rows.size+1)))
+	r.limit = min(r.largest(), max(1, len(c.rows))*2, max(1, len(c.rows)*chunkBytes/(c.size+1)))
 	return nil
-}
-
-// arena keeps rows in a few large allocations.
-type arena struct {
-	cells tuple.Row
-	text  []byte
-	size  int
-}
-
-func (a *arena) keep(values [][]byte) tuple.Row {
-	const cellsAtOnce, textAtOnce = 2048, 64 << 10
-	if len(values) > cap(a.cells)-len(a.cells) {
-		a.cells = make(tuple.Row, 0, max(cellsAtOnce, len(values)))
-	}
-	start := len(a.cells)
-	a.cells = tuple.FromValues(a.cells, values)
-	row := slices.Clip(a.cells[start:])
-	for i, cell := range row {
-		if len(cell.Text) > cap(a.text)-len(a.text) {
-			a.text = make([]byte, 0, max(textAtOnce, len(cell.Text)))
-		}
-		a.text = append(a.text, cell.Text...)
-		row[i].Text = slices.Clip(a.text[len(a.text)-len(cell.Text):])
-	}
-	a.size += row.Size()
-	return row
 }
 
 // awaitWriters waits for the transactions that are writing to a table. If it has just been added to the publication,

@@ -243,6 +243,7 @@ func (r *Runner) Publish(ctx context.Context) error {
 		case err != nil || w.chunk.last:
 			return r.conclude(ctx, j.stored, j.backfill, err)
 		}
+		w.chunk.release()
 		j.windows, j.setbacks = slices.Delete(j.windows, 0, 1), 0
 		if err := r.notifyProgress(ctx, j); err != nil {
 			return err
