@@ -37,7 +37,7 @@ func New(cfg *config.Source) *Catalog {
 func (c *Catalog) Streamed(ctx context.Context, conn *pgx.Conn, relation *pglogrepl.RelationMessage) (*Table, error) {
 	table := &Table{
 		OID: relation.RelationID, Schema: relation.Namespace, Name: relation.RelationName,
-		FullIdentity: relation.ReplicaIdentity == identityFull,
+		FullIdentity: relation.ReplicaIdentity == identityFull, Columns: make([]Column, 0, len(relation.Columns)),
 	}
 	read, err := readDefinitions(ctx, conn, []uint32{table.OID}, c.cfg, false)
 	if err != nil {

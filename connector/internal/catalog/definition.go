@@ -111,6 +111,7 @@ func (d *definition) queue(batch *pgx.Batch, version int, oid uint32, cfg *confi
 	})
 	batch.Queue(attributesQuery, oid).Query(func(rows pgx.Rows) (err error) {
 		d.attributes, err = pgx.CollectRows(rows, pgx.RowToStructByPos[attribute])
+		d.attributes = slices.Clone(d.attributes) // They are kept, and so without the room that append has left.
 		return err
 	})
 	batch.Queue(indexesQuery, oid).Query(func(rows pgx.Rows) (err error) {

@@ -20,6 +20,9 @@ type Type struct {
 	// SQL is the type as [envelope.Column] gives it.
 	SQL string
 
+	// BuiltIn is set for a type that never changes. Its columns with the same modifier all have the same *Type.
+	BuiltIn bool
+
 	Enum   bool
 	Labels []string
 	// Element is set for an array.
@@ -103,6 +106,7 @@ func (c *Catalog) resolveTypes(ctx context.Context, conn *pgx.Conn, tables ...*T
 		for _, row := range rows {
 			id := typeID{oids[row.Place], mods[row.Place]}
 			read[id] = row.around(read[id])
+			read[id].BuiltIn = id.oid < firstUserOID
 		}
 	}
 

@@ -16,21 +16,15 @@ import (
 
 // column is a column as a field of the key or of the row images.
 type column struct {
-	catalog.Column
-	*convert.Converter
+	*catalog.Column
+	*mapping
 	compiler *Compiler
-	history  *history
 	table    *catalog.Table
 	index    int
 	field    string
 	inKey    bool
 	masked   bool // its values are no longer of its type
 	cut      bool // by column.truncate.to.N.chars
-
-	schemaDefault *envelope.Datum
-
-	// What stands for NULL, for a value that a key-only old row lacks, and for an unchanged one.
-	null, unlogged, placeholder envelope.Datum
 }
 
 type columnID struct {
@@ -48,30 +42,41 @@ type history struct {
 	warned   bool // of how the column is mapped
 }
 
-func (c *Compiler) newColumn(table *catalog.Table, index int, values config.Values) *column {
-	source := table.Columns[index]
-	id := columnID{table.OID, source.TypeOID, source.Name}
-	if c.columns[id] == nil {
-		c.columns[id] = &history{}
+func (c *column) id() columnID { return columnID{c.table.OID, c.TypeOID, c.Name} }
+
+// past returns a copy of the column's history.
+func (c *column) past() history {
+	if h := c.compiler.columns[c.id()]; h != nil {
+		return *h
 	}
-	// Without its key columns a record would stand for other rows too.
-	values.IncludeUnknown = values.IncludeUnknown ||
-		slices.Contains(table.Key, index) && convert.For(source.Type, convert.Options{Values: &values}) == nil
-	return &column{
-		Column: source, compiler: c, history: c.columns[id], table: table, index: index,
-		field:     values.FieldNames.Field(source.Name),
-		Converter: convert.For(source.Type, convert.Options{Values: &values, Wider: c.columns[id].wider}),
+	return history{}
+}
+
+// history is for adding to. Most columns never have one.
+func (c *column) history() *history {
+	columns, id := c.compiler.columns, c.id()
+	if columns[id] == nil {
+		columns[id] = &history{}
 	}
+	return columns[id]
+}
+
+// newColumn returns a column that has no mapping yet, and what that depends on.
+func (c *Compiler) newColumn(table *catalog.Table, index int) (*column, likeness) {
+	source := &table.Columns[index]
+	return &column{Column: source, compiler: c, table: table, index: index, field: c.cfg.Values.FieldNames.Field(source.Name)},
+		// Without its key columns a record would stand for other rows too.
+		likeness{of: source.Type, expression: source.Default, nullable: !source.NotNull, needed: slices.Contains(table.Key, index)}
 }
 
 func (c *Compiler) keyColumn(table *catalog.Table, index int, carried bool) *column {
-	column := c.newColumn(table, index, c.cfg.Values)
-	column.inKey = true
+	column, like := c.newColumn(table, index)
+	column.inKey, like.inKey = true, true
 	if !carried {
 		// Debezium's stream knows nothing of an excluded column, and a key's schema decides its partition.
-		column.Column.Default, column.Schema.Optional = "", true
+		like.expression, like.optional = "", true
 	}
-	column.finish(c.cfg.Key, !column.NotNull)
+	column.mapping = c.mapping(like, column.past().wider)
 	return column
 }
 
@@ -80,36 +85,21 @@ func (c *Compiler) valueColumn(table *catalog.Table, index int) (*column, error)
 	if ok, err := c.cfg.Capture.Column(table.Schema, table.Name, table.Columns[index].Name); !ok {
 		return nil, err
 	}
-	column := c.newColumn(table, index, c.cfg.Values)
-	if column.Converter == nil {
+	column, like := c.newColumn(table, index)
+	past := column.past()
+	like.nullable = like.nullable || past.nullable
+	if column.mapping = c.mapping(like, past.wider); column.mapping == nil {
 		column.warn("a column is left out, since its type has no mapping; include.unknown.datatypes=true sends its text")
 		return nil, nil
 	}
-	column.finish(c.cfg.Value, !column.NotNull || column.history.nullable)
 	return column, column.applyRules()
 }
 
 func (c *column) warn(message string) {
-	if !c.history.warned {
+	if !c.past().warned {
 		c.compiler.log.Warn(message, "table", c.table.String(), "column", c.Name, "type", c.Type.SQL)
 	}
-	c.history.warned = true
-}
-
-// finish gives the schema its optionality and default, and works out the stand-ins.
-func (c *column) finish(format config.Converter, nullable bool) {
-	c.Schema.Optional = c.Schema.Optional || nullable
-	c.null, c.unlogged, c.placeholder = envelope.Datum{Null: true}, c.Zero(), c.Placeholder(c.compiler.cfg.Values.Placeholder)
-	if d, ok := c.Converter.Default(c.Column.Default); ok && !c.Type.Domain {
-		c.Schema.Default, c.schemaDefault, c.unlogged = c.Schema.JSONEncoder(format.NumericDecimals)(nil, d), &d, d
-		// Transforms come before the converter, and must see NULL.
-		if format.NullAsDefault && (c.compiler.chain == nil || !nullable) {
-			c.null = d
-		}
-	}
-	if nullable {
-		c.unlogged = c.null
-	}
+	c.history().warned = true
 }
 
 // node returns the column's leaf in a row, of which keyOnly says whether it has only the replica identity.
@@ -151,7 +141,7 @@ func (c *column) standIn(kind tuple.Kind, keyOnly bool) (*envelope.Datum, error)
 	case kind == tuple.Unchanged:
 		return &c.placeholder, nil
 	}
-	c.history.nullable = true
+	c.history().nullable = true
 	return nil, ErrStale
 }
 
@@ -182,12 +172,12 @@ func (c *column) failed(null bool, err error) error {
 // widen reports whether a value needs a wider schema, and notes that for the next plan.
 func (c *column) widen(null bool, err error) bool {
 	if misfit, ok := errors.AsType[*convert.MisfitError](err); ok {
-		c.history.wider.Add(misfit)
+		c.history().wider.Add(misfit)
 		return true
 	}
 	_, lost := errors.AsType[*convert.LossError](err)
 	if lost && null && !c.Schema.Optional && !c.inKey && c.compiler.cfg.Values.OnFailure != config.FailureFail {
-		c.history.nullable = true
+		c.history().nullable = true
 		return true
 	}
 	return false
@@ -200,17 +190,18 @@ func (c *column) survey(row tuple.Row) {
 		d, err := c.Convert(&c.compiler.scratch, cell.Text)
 		c.widen(d.Null, err)
 	} else if cell.Kind == tuple.Null && !c.Schema.Optional && c.null.Null && !slices.Contains(c.table.Key, c.index) {
-		c.history.nullable = true
+		c.history().nullable = true
 	}
 }
 
 // count logs the first loss of each kind in a column, and then the tenth, the hundredth and so on.
 func (c *column) count(loss *convert.LossError, null bool, mode config.FailureMode) {
-	if c.history.losses == nil {
-		c.history.losses = map[*convert.LossError]int64{}
+	history := c.history()
+	if history.losses == nil {
+		history.losses = map[*convert.LossError]int64{}
 	}
-	c.history.losses[loss]++
-	count := c.history.losses[loss]
+	history.losses[loss]++
+	count := history.losses[loss]
 	for n := count; n > 1; n /= 10 {
 		if n%10 != 0 {
 			return
@@ -230,7 +221,7 @@ func (c *column) count(loss *convert.LossError, null bool, mode config.FailureMo
 func (c *column) shape(binary config.BinaryMode) envelope.Column {
 	shape := envelope.Column{
 		Name: c.Name, Type: c.Type.SQL, Enum: c.Type.Enum || c.Type.Element != nil && c.Type.Element.Enum,
-		NotNull: c.NotNull && !c.history.nullable, Schema: &c.Schema,
+		NotNull: c.NotNull && !c.past().nullable, Schema: &c.Schema,
 	}
 	if c.field != c.Name {
 		shape.Field = c.field

@@ -56,7 +56,7 @@ func (c converter) writesNull(root *tree.Node) bool {
 // compile returns the program for a key or value on a topic. It may wait on a schema registry.
 func (c converter) compile(ctx context.Context, topic string, root tree.Node) (p program, err error) {
 	root = root.Each(c.withDefault)
-	schema := root.FullSchema()
+	schema := &root.Schema
 	raw := bareFormat(tree.Printer(&envelope.Schema{Type: envelope.String}))
 	switch c.Format {
 	case config.String:
@@ -71,7 +71,7 @@ func (c converter) compile(ctx context.Context, topic string, root tree.Node) (p
 		if root.Schemaless {
 			return p, errors.New("HoistField has made a map without a schema of a null, and Avro needs one; pass over nulls with a predicate")
 		}
-		if p.tail, err = c.registry.Header(ctx, topic, c.part, schema); err != nil {
+		if p.tail, err = c.registry.Header(ctx, topic, c.part, root.FullSchema()); err != nil {
 			return p, err
 		}
 		// Confluent's serializer leaves out the length of bytes that are the whole, and Apicurio's does not.

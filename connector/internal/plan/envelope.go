@@ -16,8 +16,9 @@ func (c *Compiler) envelope(t *Table, columns []*column) tree.Node {
 	e := &t.event
 	image := func(name string, row *tuple.Row, keyOnly *bool) tree.Node {
 		n := tree.Group(name, c.tableSchema(t, "Value", 0))
-		for _, column := range columns {
-			n.Fields = append(n.Fields, column.node(row, keyOnly))
+		n.Fields = make([]tree.Node, len(columns))
+		for i, column := range columns {
+			n.Fields[i] = column.node(row, keyOnly)
 		}
 		return n.OnlyIf(func() bool { return *row != nil })
 	}

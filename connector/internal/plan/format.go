@@ -11,7 +11,7 @@ type format interface {
 	encoder(schema *envelope.Schema) envelope.Encoder
 	// punctuation returns what stands before each field of a struct that is not null, and then what follows
 	// the last: one more entry than there are fields.
-	punctuation(schema *envelope.Schema) [][]byte
+	punctuation(group tree.Node) [][]byte
 }
 
 // jsonFormat is that of Kafka Connect's JsonConverter.
@@ -21,21 +21,21 @@ func (f jsonFormat) encoder(schema *envelope.Schema) envelope.Encoder {
 	return schema.JSONEncoder(f.numericDecimals)
 }
 
-func (jsonFormat) punctuation(schema *envelope.Schema) [][]byte {
-	return objectMarks(schema, (&envelope.Schema{Type: envelope.String}).JSONEncoder(false))
+func (jsonFormat) punctuation(group tree.Node) [][]byte {
+	return objectMarks(group, (&envelope.Schema{Type: envelope.String}).JSONEncoder(false))
 }
 
 // objectMarks is the punctuation of a JSON object.
-func objectMarks(schema *envelope.Schema, quote envelope.Encoder) [][]byte {
-	marks := make([][]byte, len(schema.Fields)+1)
+func objectMarks(group tree.Node, quote envelope.Encoder) [][]byte {
+	marks := make([][]byte, len(group.Fields)+1)
 	marks[0] = []byte("{")
-	for i, field := range schema.Fields {
+	for i := range group.Fields {
 		if i > 0 {
 			marks[i] = []byte(",")
 		}
-		marks[i] = append(quote(marks[i], envelope.Datum{Bytes: []byte(field.Name)}), ':')
+		marks[i] = append(quote(marks[i], envelope.Datum{Bytes: []byte(group.Fields[i].Name)}), ':')
 	}
-	marks[len(schema.Fields)] = append(marks[len(schema.Fields)], '}')
+	marks[len(group.Fields)] = append(marks[len(group.Fields)], '}')
 	return marks
 }
 
@@ -45,9 +45,9 @@ type avroFormat struct{}
 func (avroFormat) encoder(schema *envelope.Schema) envelope.Encoder { return schema.AvroEncoder() }
 
 // punctuation is at most the branch of a union: Avro writes a record's fields back to back.
-func (avroFormat) punctuation(schema *envelope.Schema) [][]byte {
-	marks := make([][]byte, len(schema.Fields)+1)
-	fieldless := envelope.Schema{Type: envelope.Struct, Optional: schema.Optional}
+func (avroFormat) punctuation(group tree.Node) [][]byte {
+	marks := make([][]byte, len(group.Fields)+1)
+	fieldless := envelope.Schema{Type: envelope.Struct, Optional: group.Schema.Optional}
 	marks[0] = fieldless.AvroEncoder()(nil, envelope.Datum{})
 	return marks
 }
@@ -59,8 +59,8 @@ func (headerFormat) encoder(schema *envelope.Schema) envelope.Encoder {
 	return tree.NestedPrinter(schema)
 }
 
-func (f headerFormat) punctuation(schema *envelope.Schema) [][]byte {
-	return objectMarks(schema, f.encoder(&envelope.Schema{Type: envelope.String}))
+func (f headerFormat) punctuation(group tree.Node) [][]byte {
+	return objectMarks(group, f.encoder(&envelope.Schema{Type: envelope.String}))
 }
 
 // bareFormat writes a leaf that is not null and stands alone.
@@ -68,4 +68,4 @@ type bareFormat envelope.Encoder
 
 func (f bareFormat) encoder(*envelope.Schema) envelope.Encoder { return envelope.Encoder(f) }
 
-func (bareFormat) punctuation(*envelope.Schema) [][]byte { return nil }
+func (bareFormat) punctuation(tree.Node) [][]byte { return nil }

@@ -35,7 +35,8 @@ type Compiler struct {
 	// doubted holds what has been logged about the transforms.
 	doubted map[string]bool
 
-	columns map[columnID]*history
+	columns  map[columnID]*history
+	mappings map[likeness]*mapping
 	// topics holds the table that each topic was given to.
 	topics map[string]string
 }
@@ -52,6 +53,6 @@ func NewCompiler(cfg *config.Source, log *slog.Logger) (*Compiler, error) {
 	}
 	return &Compiler{
 		cfg: cfg, log: log, keys: keys, values: values, chain: transform.NewChain(cfg), doubted: map[string]bool{},
-		columns: map[columnID]*history{}, topics: map[string]string{},
+		columns: map[columnID]*history{}, mappings: map[likeness]*mapping{}, topics: map[string]string{},
 	}, nil
 }

@@ -43,16 +43,16 @@ func (c *column) applyRules() error {
 	length, _ := convert.Size(c.Type)
 	switch {
 	case mask != nil:
-		stars := c.Mask(mask.Length)
+		stars := c.own().Mask(mask.Length)
 		c.masked, c.null, c.unlogged, c.placeholder = true, stars, stars, stars
 	case hash != nil:
-		c.Hash(*hash, length)
+		c.own().Hash(*hash, length)
 		c.masked = true
 		if !c.Schema.Optional {
 			c.unlogged, err = c.Convert(new(convert.Scratch), c.unlogged.Bytes)
 		}
 	case cut != nil && length > cut.Length:
-		c.Truncate(cut.Length)
+		c.own().Truncate(cut.Length)
 		c.cut = true
 	case cut == nil:
 		return c.propagate()
@@ -71,7 +71,7 @@ func (c *column) propagate() error {
 		if ok, err := selects(c.table.String() + "." + names[i]); err != nil {
 			return err
 		} else if ok {
-			c.Propagate(c.Column)
+			c.own().Propagate(*c.Column)
 			return nil
 		}
 	}

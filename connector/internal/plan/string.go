@@ -51,18 +51,18 @@ func (c converter) javaField(fields *program, field tree.Node, between string, i
 	}
 	if field.Write == nil {
 		inner := &program{tail: []byte(field.Name + "=")}
-		inner.push(step{inner: &value})
+		inner.push(value.write, nil)
 		inner.ready([]byte(between))
-		fields.push(step{present: present, inner: inner})
+		fields.push(orElse(present, inner.write, nil), nil)
 		return nil
 	}
 	encode := value.steps[0].encode
-	fields.push(step{present: present, write: field.Write, encode: func(dst []byte, d envelope.Datum) []byte {
+	fields.push(orElse(present, field.Write, nil), func(dst []byte, d envelope.Datum) []byte {
 		if d.Null {
 			return dst
 		}
 		return append(encode(append(append(dst, field.Name...), '='), d), between...)
-	}})
+	})
 	return nil
 }
 

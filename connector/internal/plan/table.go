@@ -99,6 +99,7 @@ func (t *Table) describe(keyed []*column, cfg *config.Source) error {
 		Topic: t.Topic, Schema: t.Source.Schema, Name: t.Source.Name,
 		Signal: cfg.Signals.IsTable(t.Source.Schema, t.Source.Name),
 	}
+	t.Shape.Columns = slices.Grow(t.Shape.Columns, len(t.columns))
 	columns := slices.Clone(t.columns)
 	for _, column := range keyed {
 		t.Shape.Key = append(t.Shape.Key, column.Name)
