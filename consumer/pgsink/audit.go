@@ -51,14 +51,14 @@ func (p *positions) describe(ctx context.Context, topics []string) (topicFacts, 
 			facts.ids[name] = topic.ID.String()
 		}
 	}
-	configs, err := p.admin.DescribeTopicConfigs(ctx, topics...)
-	for _, topic := range configs {
-		settings := kafka.Settings(topic)
+	configs, err := kafka.DescribeTopics(ctx, p.client, topics, "cleanup.policy", "delete.retention.ms", "min.compaction.lag.ms")
+	for name, topic := range configs {
+		settings := topic.Settings
 		// In floats, since "for ever" is written as the greatest long.
 		retention, known := strconv.ParseFloat(settings["delete.retention.ms"], 64)
 		lag, _ := strconv.ParseFloat(settings["min.compaction.lag.ms"], 64)
 		if known == nil && strings.Contains(settings["cleanup.policy"], "compact") {
-			facts.tombstones[topic.Name] = time.Duration(min((retention+lag)*1e6, 1<<62))
+			facts.tombstones[name] = time.Duration(min((retention+lag)*1e6, 1<<62))
 		}
 		if err == nil {
 			err = topic.Err

@@ -42,10 +42,11 @@ type claim struct {
 // positions is where the sink is in each partition. The target's table is the truth;
 // the consumer group only shares out the partitions, and is told for the sake of lag tools.
 type positions struct {
-	cfg   *config.Sink
-	books books
-	admin *kadm.Client
-	log   *slog.Logger
+	cfg    *config.Sink
+	books  books
+	client *kgo.Client
+	admin  *kadm.Client
+	log    *slog.Logger
 
 	mu     sync.Mutex // The group calls claim from a goroutine of its own.
 	claims map[partition]claim
@@ -56,7 +57,7 @@ type positions struct {
 
 func newPositions(cfg *config.Sink, b books, client *kgo.Client, log *slog.Logger) *positions {
 	return &positions{
-		cfg: cfg, books: b, admin: kadm.NewClient(client), log: log,
+		cfg: cfg, books: b, client: client, admin: kadm.NewClient(client), log: log,
 		claims: map[partition]claim{}, nextAudit: time.Now().Add(auditInterval),
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/walpost/walpost/consumer"
 	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/internal/retry"
 )
 
 // change is an event with the means to write it.
@@ -165,10 +166,8 @@ func (s *session) awaitFit(ctx context.Context, e *envelope.Event) error {
 			s.log.Info("table resumed", "topic", e.Record.Topic)
 			return errResume
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(checkStoppedInterval):
+		if err := retry.Sleep(ctx, checkStoppedInterval); err != nil {
+			return err
 		}
 	}
 }

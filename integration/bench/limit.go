@@ -83,12 +83,12 @@ type pacedReader struct {
 
 func (r *pacedReader) Read(p []byte) (int, error) {
 	if r.short {
-		time.Sleep(10 * time.Millisecond)
+		time.Sleep(30 * time.Millisecond)
 	}
 	if err := r.conn.SetReadDeadline(time.Now().Add(stallLimit)); err != nil {
 		return 0, err
 	}
 	n, err := r.conn.Read(p)
-	r.short = n < 4<<10
+	r.short = n < 16<<10 // With less it can fall into step with the sender, and never pause.
 	return n, err
 }

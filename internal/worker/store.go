@@ -1,7 +1,6 @@
 package worker
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -68,18 +67,17 @@ func (s *store) connect(ctx context.Context, opts ...kgo.Opt) (*kgo.Client, erro
 func (s *store) ensureTopic(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
-	admin := kadm.NewClient(s.client)
-	policy, err := s.cleanupPolicy(ctx, admin)
+	policy, err := s.cleanupPolicy(ctx)
 	if errors.Is(err, kerr.UnknownTopicOrPartition) {
 		// The segments are small, since every start reads the pulses that are not yet compacted.
 		settings := map[string]*string{"cleanup.policy": new("compact"), "segment.bytes": new(strconv.Itoa(4 << 20))}
-		response, createErr := admin.CreateTopic(ctx, 1, s.cfg.Replicas, settings, s.cfg.Topic())
+		response, createErr := kadm.NewClient(s.client).CreateTopic(ctx, 1, s.cfg.Replicas, settings, s.cfg.Topic())
 		if createErr != nil && !errors.Is(createErr, kerr.TopicAlreadyExists) {
 			return fmt.Errorf("creating it, with config.storage.replication.factor=%d: %w %s", s.cfg.Replicas, createErr, response.ErrMessage)
 		}
 	}
 	for backoff := (retry.Backoff{Max: time.Second}); errors.Is(err, kerr.UnknownTopicOrPartition) && backoff.Wait(ctx); {
-		policy, err = s.cleanupPolicy(ctx, admin)
+		policy, err = s.cleanupPolicy(ctx)
 	}
 	if err == nil && policy != "compact" {
 		return fmt.Errorf("its cleanup.policy is %s, so retention would delete connectors; set it to compact", policy)
@@ -87,18 +85,9 @@ func (s *store) ensureTopic(ctx context.Context) error {
 	return err
 }
 
-func (s *store) cleanupPolicy(ctx context.Context, admin *kadm.Client) (string, error) {
-	described, err := admin.DescribeTopicConfigs(ctx, s.cfg.Topic())
-	if err != nil {
-		return "", err
-	}
-	resource, err := described.On(s.cfg.Topic(), nil)
-	for _, setting := range resource.Configs {
-		if setting.Key == "cleanup.policy" {
-			return setting.MaybeValue(), nil
-		}
-	}
-	return "", cmp.Or(err, resource.Err)
+func (s *store) cleanupPolicy(ctx context.Context) (string, error) {
+	settings, err := kafka.DescribeTopic(ctx, s.client, s.cfg.Topic(), "cleanup.policy")
+	return settings["cleanup.policy"], err
 }
 
 // follow keeps the view up to date until ctx ends.

@@ -15,6 +15,7 @@ import (
 	"github.com/walpost/walpost/connector/internal/visibility"
 	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/internal/postgres"
+	"github.com/walpost/walpost/internal/retry"
 	"github.com/walpost/walpost/offsets"
 )
 
@@ -68,10 +69,8 @@ func (r *reader) close() {
 
 func (r *reader) read(req request) (*chunk, error) {
 	ctx := req.ctx
-	select {
-	case <-time.After(time.Until(req.notBefore)):
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	if err := retry.Sleep(ctx, time.Until(req.notBefore)); err != nil {
+		return nil, err
 	}
 	if r.conn == nil || r.conn.IsClosed() {
 		var err error
@@ -217,10 +216,8 @@ func awaitWriters(ctx context.Context, conn *pgx.Conn, log *slog.Logger, table *
 		if round == patience {
 			log.Warn("a backfill waits for the transactions that were writing to its table when that was added", "table", table.String(), "xids", xids)
 		}
-		select {
-		case <-time.After(poll):
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := retry.Sleep(ctx, poll); err != nil {
+			return err
 		}
 	}
 }

@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -86,8 +85,7 @@ func (r *Rehearsal) note(name string, adjust func(*config.TopicCreation)) (*Topi
 	if adjust != nil {
 		adjust(&wish)
 	}
-	topic := &Topic{Name: name, Limit: defaultLimit}
-	topic.take(wish.Configs)
+	topic := newTopic(name, wish.Configs)
 	r.names, r.wishes[name], r.Topics.known[name] = append(r.names, name), wish, topic
 	return topic, nil
 }
@@ -114,13 +112,13 @@ func (r *Rehearsal) Compare(ctx context.Context, p *Publisher) (finding.List, er
 			existing = append(existing, name)
 		}
 	}
-	described, err := kadm.NewClient(p.Topics.client).DescribeTopicConfigs(ctx, existing...)
+	described, err := kafka.DescribeTopics(ctx, p.Topics.client, existing, policySetting, limitSetting, "min.insync.replicas")
 	if err != nil {
 		return r.found, fmt.Errorf("reading the topics' settings: %w", err)
 	}
-	for _, topic := range described {
-		if topic.Err == nil {
-			r.compareTopic(topic.Name, admin[topic.Name], kafka.Settings(topic), brokers)
+	for _, name := range existing {
+		if topic, ok := described[name]; ok && topic.Err == nil {
+			r.compareTopic(name, admin[name], topic.Settings, brokers)
 		}
 	}
 	const perRequest = 100 // A controller limits the partitions that one request may ask for.

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/walpost/walpost/internal/retry"
 )
 
 // Snapshot is a value of pg_current_snapshot().
@@ -131,10 +133,8 @@ func await(ctx context.Context, conn *pgx.Conn, log *slog.Logger, blocker func(n
 			warnAt = time.Now().Add(warnEvery)
 			Warn(log, xid)
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := retry.Sleep(ctx, pause); err != nil {
+			return err
 		}
 	}
 }

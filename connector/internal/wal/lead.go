@@ -11,6 +11,7 @@ import (
 
 	"github.com/walpost/walpost/internal/monitor"
 	"github.com/walpost/walpost/internal/postgres"
+	"github.com/walpost/walpost/internal/retry"
 )
 
 // ErrInUse means that another process reads the slot, or is about to.
@@ -71,10 +72,8 @@ func Lead(ctx context.Context, conn *pgconn.PgConn, log *slog.Logger, slot strin
 				}
 				log.Info(step.waiting, attributes...)
 			}
-			select {
-			case <-time.After(contendEvery):
-			case <-ctx.Done():
-				return ctx.Err()
+			if err := retry.Sleep(ctx, contendEvery); err != nil {
+				return err
 			}
 		}
 	}

@@ -6,8 +6,9 @@ import (
 )
 
 const (
-	// shortRead is a read that took all that there was, and not much.
-	shortRead = 4 << 10
+	// shortRead is a read that took all that there was, and not much. With 4 kB, a reader that has a core to itself
+	// now and then falls into step with the sender.
+	shortRead = 16 << 10
 	// A pause is a millisecond for every busyRate bytes that the one before it gathered, within these bounds.
 	// So it grows in a stream of more than 2 MB a second, and delays a slower one hardly at all.
 	busyRate              = 2 << 10

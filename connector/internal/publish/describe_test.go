@@ -1,0 +1,52 @@
+package publish_test
+
+import (
+	"errors"
+	"log/slog"
+	"strconv"
+	"testing"
+
+	"github.com/walpost/walpost/connector/internal/publish"
+	"github.com/walpost/walpost/integration/stack"
+	"github.com/walpost/walpost/internal/config"
+)
+
+func TestMain(m *testing.M) { stack.Main(m) }
+
+func TestASurveyAnswersForTheTopicsThatExistAndLeavesTheRestToBeCreated(t *testing.T) {
+	kafka, prefix := stack.SharedKafka(t), stack.UniqueName()
+	t.Cleanup(func() { kafka.DeleteTopics(t, prefix) })
+	pipeline, err := config.Load(stack.ConnectorFile(t, prefix, kafka.Properties(), stack.Properties{
+		"connector.class": "io.debezium.connector.postgresql.PostgresConnector", "plugin.name": "pgoutput", "topic.prefix": prefix,
+		"database.hostname": "127.0.0.1", "database.user": "reader", "database.dbname": "shop",
+	}), config.Options{})
+	stack.Check(t, "loading the configuration", err)
+	publisher, err := publish.Connect(t.Context(), pipeline.Source, slog.New(slog.DiscardHandler))
+	stack.Check(t, "connecting", err)
+	defer publisher.Close()
+
+	names := make([]string, 600) // which takes more than one request
+	for i := range names {
+		names[i] = prefix + ".t" + strconv.Itoa(i)
+	}
+	missing, existing := names[0], names[len(names)-1]
+	kafka.CreateTopic(t, existing, 1, stack.Properties{"cleanup.policy": "delete", "max.message.bytes": "5000"})
+	admin := kafka.Admin(t)
+	stack.Eventually(t, func() error { // The broker learns of a topic after it has answered.
+		ends, err := admin.ListEndOffsets(t.Context(), existing)
+		return errors.Join(err, ends.Error())
+	})
+	publisher.Topics.Survey(t.Context(), names)
+	kafka.DeleteTopics(t, existing) // A second look would find nothing.
+
+	topic, err := publisher.Topics.Table(t.Context(), existing, true)
+	stack.Check(t, "finding a topic", err)
+	if want := (publish.Topic{Name: existing, Limit: 5000}); *topic != want {
+		t.Errorf("got %+v, want %+v", *topic, want)
+	}
+	topic, err = publisher.Topics.Table(t.Context(), missing, true)
+	stack.Check(t, "creating a topic", err)
+	if !topic.Created || !topic.Compacted {
+		t.Errorf("got %+v, want a new compacted topic", *topic)
+	}
+}
