@@ -59,9 +59,9 @@ func (a *app) running(need config.Need, cmd *cobra.Command) *cobra.Command {
 	return cmd
 }
 
-// connectorGCPercent is for a process without sinks. While it streams, its heap is mostly buffers that are used again,
-// so room for as much garbage again would be wasted. A backfill allocates more, and pays for this in speed.
-const connectorGCPercent = 30
+// connectorGCPercent is for a process without sinks. Its heap is mostly plans, and buffers that are used again,
+// so room for as much garbage again would be wasted.
+const connectorGCPercent = 25
 
 // runPipeline returns once the connector and every sink have ended.
 func (a *app) runPipeline(ctx context.Context, tasks *monitor.Monitor, pipeline *config.Pipeline) error {

@@ -13,7 +13,7 @@ import (
 
 const (
 	// batchBytes is the size at which a batch is full. There are two: one fills while the other is committed.
-	batchBytes = 8 << 20
+	batchBytes = 7 << 20
 	// smallBytes is all the slab that a quiet connector keeps.
 	smallBytes = 32 << 10
 	// recordBytes is about what a record costs beyond its key and value, here and in the client.
