@@ -111,8 +111,10 @@ func checkChains(t *testing.T, script string) {
 
 func (c chain) start(t *testing.T, db *stack.Database, name string) reader {
 	t.Helper()
+	// A chain may date a record years back, which the broker's next retention pass would delete.
+	keepAll := stack.Properties{"topic.creation.default.cleanup.policy": "delete", "topic.creation.default.retention.ms": "-1"}
 	properties := func(side, prefix string) stack.Properties {
-		all := stack.Merge(common(db, prefix), stack.Properties{"topic.creation.default.cleanup.policy": "delete"}, c.properties, c.only[side])
+		all := stack.Merge(common(db, prefix), keepAll, c.properties, c.only[side])
 		for name, value := range all {
 			all[name] = strings.ReplaceAll(value, "PREFIX", prefix)
 		}
