@@ -29,7 +29,9 @@ func discard(s *stack.Script, b *bench, src *source) result {
 	defer src.DropSlot(s, slot)
 	config, err := pgconn.ParseConfig(src.URL())
 	stack.Check(s, "reading the address", err)
-	config.TLSConfig, config.RuntimeParams["replication"], config.RuntimeParams["wal_sender_timeout"] = nil, "database", "0"
+	config.TLSConfig, config.RuntimeParams["replication"] = nil, "database"
+	// This reader never replies. A timeout of 0 would not do: the walsender would look for a reply after every message.
+	config.RuntimeParams["wal_sender_timeout"] = "1d"
 	conn, err := pgconn.ConnectConfig(s.Context(), config)
 	stack.Check(s, "connecting", err)
 	hijacked, err := conn.Hijack()
