@@ -12,6 +12,13 @@ import (
 	"github.com/walpost/walpost/integration/stack"
 )
 
+// These are what Kafka's start scripts give a broker and a Connect worker.
+var (
+	collector = []string{"-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20", "-XX:InitiatingHeapOccupancyPercent=35"}
+	brokerJVM = append([]string{"-Xms1g", "-Xmx1g"}, collector...)
+	workerJVM = append([]string{"-Xms256m", "-Xmx2g"}, collector...)
+)
+
 // subject is one way to do a scenario's work. A run fails unless its output is complete and correct.
 type subject struct {
 	name string
@@ -68,7 +75,7 @@ func run(s *stack.Script, o options) {
 
 func (b *bench) setUp(s *stack.Script) {
 	var wg sync.WaitGroup
-	wg.Go(func() { b.kafka = stack.StartKafka(s, stack.KafkaConfig{JVM: serverJVM}) })
+	wg.Go(func() { b.kafka = stack.StartKafka(s, stack.KafkaConfig{JVM: brokerJVM}) })
 	wg.Go(func() {
 		b.postgres = stack.StartPostgres(s, stack.PostgresConfig{Settings: stack.Properties{
 			"fsync": "on", "shared_buffers": "1GB", "max_wal_size": "8GB", "checkpoint_timeout": "1h",

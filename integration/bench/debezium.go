@@ -32,9 +32,6 @@ var eager = tuning{exactlyOnce: true, properties: stack.Properties{
 	"producer.override.compression.type": "lz4",
 }}
 
-// serverJVM is what Kafka's start scripts give a Connect worker.
-var serverJVM = []string{"-Xms256m", "-Xmx2g", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20", "-XX:InitiatingHeapOccupancyPercent=35"}
-
 // debezium starts a Connect worker, which serves all runs of one scenario and so stays warm.
 func (b *bench) debezium(s *stack.Script, f *format, t tuning) connector {
 	worker := b.startWorker(s, t)
@@ -55,7 +52,7 @@ func (b *bench) startWorker(s *stack.Script, t tuning) *stack.Connect {
 	if t.exactlyOnce {
 		worker["exactly.once.source.support"] = "enabled"
 	}
-	return stack.StartConnect(s, b.kafka, stack.ConnectConfig{Properties: worker, JVM: serverJVM})
+	return stack.StartConnect(s, b.kafka, stack.ConnectConfig{Properties: worker, JVM: workerJVM})
 }
 
 func debeziumIn(worker func(*stack.Script) *stack.Connect, f *format, t tuning) connector {

@@ -94,7 +94,7 @@ var scenarios = []scenario{
 		targets: []target{{figure: busy, atMost: 1}, {figure: memory, atMost: 40}},
 	},
 	{
-		name: "scale", title: "Other shapes of work", subjects: scaleSubjects, figures: []figure{rate, timePerByte, memory},
+		name: "scale", title: "Other shapes of work", subjects: scaleSubjects, figures: []figure{rate, timePerByte, memory, ownCPU, postgresCPU, kafkaCPU},
 		targets: []target{{role: reshaped, figure: timePerByte, against: product, atMost: 1.5}, {role: reshaped, figure: memory, atMost: 100}},
 	},
 }
