@@ -42,7 +42,7 @@ var breakages = []breakage{
 	{
 		name:   "resuming from an aborted offset",
 		edits:  []edit{{"internal/kafka/read.go", "kgo.ReadCommitted()", "kgo.ReadUncommitted()"}},
-		faults: "kill at records-written", repeats: 3,
+		faults: "kill at records-written", repeats: 10, // Many a batch has no row of a journaled table.
 		verdict: "ahead of the committed offset|was not streamed|, want . of|where the row had",
 	},
 	{
@@ -63,7 +63,7 @@ var breakages = []breakage{
 	{
 		name:   "not counting what is replayed",
 		edits:  []edit{{"connector/internal/emit/transaction.go", "t.total++", "if !t.replay {\nt.total++\n}"}},
-		faults: "kill at part-committed", repeats: 2,
+		faults: "kill at part-committed", repeats: 6, // The bug shows only if a change follows those that are replayed.
 		verdict: "but has the block|the counts? of",
 	},
 	{

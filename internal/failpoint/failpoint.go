@@ -20,7 +20,7 @@ const (
 	TransactionBegun Point = "transaction-begun" // Kafka has none of its records
 	RecordsWritten   Point = "records-written"   // neither the floors nor the commit have followed
 	Committed        Point = "committed"         // the slot is not yet confirmed
-	PartCommitted    Point = "part-committed"    // Kafka has the first part of a source transaction
+	PartCommitted    Point = "part-committed"    // Kafka has the first changes of a source transaction
 	SnapshotImported Point = "snapshot-imported" // no table has been read under it
 	RangeCopied      Point = "range-copied"      // the snapshot's progress does not say so yet
 	ChunkRead        Point = "chunk-read"        // a backfill's window is open

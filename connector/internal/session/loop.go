@@ -148,7 +148,7 @@ func (s *session) send(ctx context.Context) error {
 		return err
 	}
 	s.batch.Confirm, s.shipped, s.shippedAt = s.state.Position.Commit, s.state.Position, s.now
-	if s.state.Position.InTransaction() {
+	if s.state.Position.Change != 0 { // After a BEGIN alone there would be no change to pass over.
 		s.batch.ReachOnCommit(failpoint.PartCommitted)
 	}
 	s.publisher.Send(&s.batch)
