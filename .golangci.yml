@@ -2,7 +2,8 @@ version: "2"
 
 run:
   allow-parallel-runners: true
-  build-tags: [parity, security, migration, failover, chaos, packages, deploy, consumers, soak]
+  build-tags: [values, keys, gaps, compaction, topics, recovery, hosted, upgrade,
+    parity, security, migration, failover, chaos, packages, deploy, consumers, soak]
 
 linters:
   default: standard # errcheck, govet, ineffassign, staticcheck, unused

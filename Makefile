@@ -8,7 +8,7 @@ PKGS ?= ./...
 FUZZTIME ?= 20s
 
 # A slow suite is the folder integration/NAME with the build tag NAME. .golangci.yml lists the tags too.
-SUITES := parity security migration failover chaos packages deploy consumers soak
+SUITES := values keys gaps compaction topics recovery hosted upgrade parity security migration failover chaos packages deploy consumers soak
 
 # walpost needs no C compiler; only the race detector does.
 export CGO_ENABLED := $(if $(findstring -race,$(ARGS)),1,0)
