@@ -1,6 +1,10 @@
 package envelope
 
-import "time"
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+)
 
 // ControlTopic names the topic on which the connector with this topic.prefix, which is also every event's
 // source.name, tells its consumers what the envelopes cannot. It is compacted and has one partition.
@@ -18,6 +22,20 @@ type Control struct {
 	Table  *Table  `json:"table,omitempty"`
 	Floor  *Floor  `json:"floor,omitempty"`
 	Canary *Canary `json:"canary,omitempty"`
+}
+
+// ParseControl reads the value of a record on the control topic. It refuses a format newer than [ControlFormat].
+func ParseControl(value []byte) (Control, error) {
+	var c Control
+	err := json.Unmarshal(value, &c)
+	switch {
+	case c.Format > ControlFormat: // A newer format may not fit the fields, so this comes first.
+		return Control{}, fmt.Errorf("a control record has format %d, and this release reads up to %d; upgrade it",
+			c.Format, ControlFormat)
+	case err != nil:
+		return Control{}, fmt.Errorf("a control record is damaged: %w", err)
+	}
+	return c, nil
 }
 
 // Canary says that all of a connector's changes that were committed at the source before Time are in their topics.
@@ -74,6 +92,10 @@ type Floor struct {
 	// Ends holds an offset for each partition, by its number. The record before an end may be aborted
 	// or a transaction marker.
 	Ends []int64 `json:"ends"`
+	// TopicID is Kafka's ID of Topic, in base64. Ends mean nothing in a topic that was made anew, which has another ID.
+	TopicID string `json:"topicId,omitempty"`
+	// Request is the ID of the request or signal that had the table read again, if there was one.
+	Request string `json:"request,omitempty"`
 }
 
 // FloorCause is what made a table's older rows void.

@@ -22,6 +22,21 @@ type Table struct {
 	Snapshots []*Snapshot `json:"snapshots,omitempty"`
 	// Backfills are the incremental snapshots that are running or waiting, oldest first.
 	Backfills []*Backfill `json:"backfills,omitempty"`
+	// Warnings are what `walpost status` says about the table, by subject.
+	Warnings map[string]Warning `json:"warnings,omitempty"`
+}
+
+// Warning is something that the user should know about a table.
+type Warning struct {
+	// Text names the cause and the fix.
+	Text string `json:"text"`
+	// Problem is set if changes of the table do not arrive, which fails `walpost status`.
+	Problem bool `json:"problem,omitempty"`
+}
+
+// empty reports whether there is nothing to remember.
+func (t *Table) empty() bool {
+	return t.OID == 0 && t.Shape == "" && len(t.Readings()) == 0 && len(t.Warnings) == 0
 }
 
 // String returns schema.table, unquoted.

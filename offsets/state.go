@@ -93,6 +93,22 @@ func (s *State) Table(schema, name string) *Table {
 // Touch notes that a table's entry has changed. One that is empty is removed from the topic.
 func (s *State) Touch(table *Table) { s.changed[tableName{table.Schema, table.Name}] = true }
 
+// Warn sets a table's warning about a subject, or removes the warning if it has no text. It reports whether that changed anything.
+func (s *State) Warn(table *Table, subject string, warning Warning) bool {
+	switch {
+	case table.Warnings[subject].Text == warning.Text:
+		return false
+	case warning.Text == "":
+		delete(table.Warnings, subject)
+	case table.Warnings == nil:
+		table.Warnings = map[string]Warning{subject: warning}
+	default:
+		table.Warnings[subject] = warning
+	}
+	s.Touch(table)
+	return true
+}
+
 // TouchSignals notes that Signals has changed.
 func (s *State) TouchSignals() { s.signalsChanged = true }
 
@@ -135,7 +151,7 @@ func (s *State) Store(put func(key, value []byte)) error {
 	}
 	for name := range s.changed {
 		key := recordKey{Kind: kindTable, Schema: name.schema, Table: name.name}
-		if t := s.tables[name]; t.OID == 0 && t.Shape == "" && len(t.Readings()) == 0 {
+		if t := s.tables[name]; t.empty() {
 			store(key, nil)
 		} else {
 			store(key, &recordValue{Table: t})

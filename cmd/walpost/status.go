@@ -24,7 +24,8 @@ func newStatusCommand(app *app) *cobra.Command {
 		Use:   "status FILE",
 		Short: "Show who leads, how far behind the connector and the sinks are, and the server's other slots",
 		Long: `Asks PostgreSQL and Kafka, and so works from anywhere and while walpost is stopped. It changes nothing.
-The exit status is 1 if a server cannot be asked or the slot is lost; lag and a stopped connector leave it 0.`,
+The exit status is 1 if a server cannot be asked, the slot is lost or a table cannot be followed.
+Lag and a stopped connector leave it 0.`,
 		Example: `  walpost status pipeline.yaml
   walpost status orders.json --json | jq .connector.slot.lagBytes`,
 		Args: oneFile,
@@ -46,6 +47,11 @@ The exit status is 1 if a server cannot be asked or the slot is lost; lag and a 
 				parts = append(parts, connectorTable(status.Connector, pipeline.Source), snapshotsTable(status.Connector.Snapshots))
 			}
 			printTables(out, append(parts, sinksTable(status.Sinks), slotsTable(status.OtherSlots)))
+			if status.Connector != nil {
+				for _, warning := range status.Connector.Warnings {
+					fmt.Fprintln(out, "\nWarning:", warning)
+				}
+			}
 			if slices.ContainsFunc(status.OtherSlots, func(slot admin.OtherSlot) bool { return slot.LikelyOrphan }) {
 				fmt.Fprintln(out, "\nA slot that nothing reads holds the log until the disk is full. Once you are sure that its reader is gone:\n"+
 					"  SELECT pg_drop_replication_slot('NAME');")

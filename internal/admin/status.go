@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -57,6 +58,8 @@ type ConnectorStatus struct {
 	// LagSeconds is the longest that a committed change can have been waiting to be published. It is nil if that is unknown.
 	LagSeconds *float64  `json:"lagSeconds"`
 	Snapshots  []Reading `json:"snapshots"`
+	// Warnings name the tables whose copies need attention although their changes arrive.
+	Warnings []string `json:"warnings"`
 }
 
 // Reading is an unfinished snapshot or backfill of one table.
@@ -129,7 +132,7 @@ func (s *Status) problem(err error) {
 }
 
 func (s *Status) surveyConnector(ctx context.Context, cfg *config.Source, log *slog.Logger) error {
-	c := &ConnectorStatus{Name: cfg.Name, State: Unknown, Snapshots: []Reading{}}
+	c := &ConnectorStatus{Name: cfg.Name, State: Unknown, Snapshots: []Reading{}, Warnings: []string{}}
 	s.Connector = c
 	server, serverErr := c.surveyServer(ctx, cfg)
 	if s.problem(serverErr); server != nil {
@@ -146,6 +149,7 @@ func (s *Status) surveyConnector(ctx context.Context, cfg *config.Source, log *s
 	if c.Offset, c.Snapshots = state.Status, Readings(state); state.Status == "" {
 		c.Offset = "none"
 	}
+	s.listWarnings(state)
 	streams := state.Status == offsets.Running && state.Slot != ""
 	if streams {
 		c.Position = &state.Position
@@ -160,6 +164,19 @@ func (s *Status) surveyConnector(ctx context.Context, cfg *config.Source, log *s
 		c.LagSeconds, err = canaryAge(ctx, cfg, log)
 	}
 	return err
+}
+
+// listWarnings adds what the connector has stored about its tables.
+func (s *Status) listWarnings(state *offsets.State) {
+	for _, table := range state.Tables() {
+		for _, subject := range slices.Sorted(maps.Keys(table.Warnings)) {
+			warning, list := table.Warnings[subject], &s.Connector.Warnings
+			if warning.Problem {
+				list = &s.Problems
+			}
+			*list = append(*list, fmt.Sprintf("table %s: %s", table, warning.Text))
+		}
+	}
 }
 
 func (c *ConnectorStatus) surveyServer(ctx context.Context, cfg *config.Source) (*server, error) {
