@@ -1,0 +1,127 @@
+package offsets
+
+import (
+	"maps"
+	"slices"
+	"time"
+)
+
+// TopicState is what a connector remembers of a topic that it writes to. With this it can tell whether the topic
+// still holds what was committed.
+type TopicState struct {
+	Name string `json:"name"`
+	// ID is Kafka's ID of the topic, in base64. A topic that was created again has another ID.
+	// It is empty if the topic is missing, or if the brokers are too old to have IDs.
+	ID string `json:"id,omitempty"`
+	// Ends has an offset for each partition, up to which records were committed. It lags by a few seconds, so that
+	// a commit need not store it. A missing topic has none.
+	Ends []int64 `json:"ends,omitempty"`
+	// Starts has an offset for each partition, from which on a compacted topic has every row of its table.
+	Starts []int64 `json:"starts,omitempty"`
+	// Compacted is set if the topic is meant to hold the latest record of every key.
+	Compacted bool `json:"compacted,omitempty"`
+	// Partitions is how many partitions the topic had when last seen.
+	Partitions int32 `json:"partitions,omitempty"`
+	// KeyPartitions is how many partitions the keys are hashed over. Zero means all that the topic has.
+	KeyPartitions int32 `json:"keyPartitions,omitempty"`
+	// KeysMoved is set if some keys have records on two partitions.
+	KeysMoved bool `json:"keysMoved,omitempty"`
+	// Loss says how the topic lost records, until they are on their way again.
+	Loss Loss `json:"loss,omitempty"`
+	// BackedUp is set on the control topic once the offsets topic has a copy of its table schemas and floors.
+	BackedUp bool `json:"backedUp,omitempty"`
+}
+
+// Loss is the way in which a topic lost records. Its text completes a sentence that begins with the topic.
+type Loss string
+
+// The kinds of loss.
+const (
+	LossDeleted     Loss = "was deleted"
+	LossSetBack     Loss = "was set back"
+	LossTrimmed     Loss = "was trimmed"
+	LossRepartition Loss = "has keys that moved between partitions"
+)
+
+// Clone returns a copy that shares no memory with t.
+func (t TopicState) Clone() TopicState {
+	t.Ends, t.Starts = slices.Clone(t.Ends), slices.Clone(t.Starts)
+	return t
+}
+
+// The kinds of record that are stored under a name.
+const (
+	kindTopic   = "topic"
+	kindRequest = "request"
+)
+
+// named is the part of a [State] that is stored as one record for each topic and each request.
+type named struct {
+	topics map[string]TopicState
+	// requests has the time at which each request that was acted on was sent, by ID.
+	requests map[string]time.Time
+	// pending has the records that are yet to be stored. A nil value is a tombstone.
+	pending map[namedKey]*namedValue
+}
+
+type namedKey struct{ kind, name string }
+
+// namedValue is part of a record's value in format 1.
+type namedValue struct {
+	Topic     *TopicState `json:"topic,omitempty"`
+	Requested time.Time   `json:"requested,omitzero"`
+}
+
+// Topics returns the state of each topic, by name.
+func (n *named) Topics() map[string]TopicState { return maps.Clone(n.topics) }
+
+// SetTopic stores a topic's state.
+func (n *named) SetTopic(topic TopicState) { n.put(kindTopic, topic.Name, &namedValue{Topic: &topic}) }
+
+// RemoveTopic removes a topic's state.
+func (n *named) RemoveTopic(name string) { n.put(kindTopic, name, nil) }
+
+// Handled reports whether the request with this ID has been acted on.
+func (n *named) Handled(id string) bool { return !n.requests[id].IsZero() }
+
+// SetHandled notes that a request has been acted on.
+func (n *named) SetHandled(id string, sent time.Time) {
+	n.put(kindRequest, id, &namedValue{Requested: sent.UTC()})
+}
+
+// PruneHandled removes the notes of the requests that were sent before a time.
+func (n *named) PruneHandled(before time.Time) {
+	for id, sent := range n.requests {
+		if sent.Before(before) {
+			n.put(kindRequest, id, nil)
+		}
+	}
+}
+
+func (n *named) put(kind, name string, value *namedValue) {
+	if n.pending == nil {
+		n.pending = map[namedKey]*namedValue{}
+	}
+	n.pending[namedKey{kind, name}] = value
+	if value == nil {
+		value = &namedValue{}
+	}
+	n.applyNamed(kind, name, *value)
+}
+
+// applyNamed takes in a record. It skips the kinds that it does not know.
+func (n *named) applyNamed(kind, name string, value namedValue) {
+	if n.topics == nil {
+		n.topics, n.requests = map[string]TopicState{}, map[string]time.Time{}
+	}
+	switch {
+	case kind == kindTopic && value.Topic == nil:
+		delete(n.topics, name)
+	case kind == kindTopic:
+		n.topics[name] = *value.Topic
+	case kind == kindRequest && value.Requested.IsZero():
+		delete(n.requests, name)
+	case kind == kindRequest:
+		n.requests[name] = value.Requested
+	}
+}
