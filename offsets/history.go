@@ -1,0 +1,48 @@
+package offsets
+
+// Commit identifies a transaction in the source's log. A server that was restored from a copy of its files reuses
+// LSNs and transaction IDs, but not both together with the commit time.
+type Commit struct {
+	// LSN is where the commit record begins.
+	LSN LSN `json:"lsn"`
+	// XID is zero if no transaction is known. LSN then only marks where the idle span before the position begins.
+	XID uint32 `json:"xid,omitempty"`
+	// Micros is the commit time in Unix microseconds.
+	Micros int64 `json:"micros,omitempty"`
+}
+
+// Coverage records the catalog entries that make the stream cover a table. PostgreSQL sends nothing when they change,
+// so a comparison with today's catalog is the only way to learn that the stream has missed rows.
+type Coverage struct {
+	// Publication is the xmin of the publication's row, which changes with its name and its options.
+	Publication uint32 `json:"publication,omitempty"`
+	// Path is a hash of the entries that lead from the table to the publication.
+	Path uint32 `json:"path,omitempty"`
+	// Generated counts the generated columns that are published.
+	Generated int `json:"generated,omitempty"`
+	// Partition is set for a partition that is published under its own name.
+	Partition bool `json:"partition,omitempty"`
+	// Heaps holds the table or, for a root, its leaf partitions, ordered by OID.
+	Heaps []Heap `json:"heaps,omitempty"`
+	// Truncation is set while the stream has yet to show whether new files come from a TRUNCATE of the whole table.
+	Truncation *Truncation `json:"truncation,omitempty"`
+}
+
+// Heap is a table that stores rows. The keys are short because a root may have thousands of partitions.
+type Heap struct {
+	OID uint32 `json:"o"`
+	// File is the relfilenode, and Toast the OID of the TOAST table or zero.
+	File  uint32 `json:"f,omitempty"`
+	Toast uint32 `json:"t,omitempty"`
+	// Attachment is a hash of the transaction IDs that attached the partition and its ancestors to the root.
+	Attachment uint32 `json:"a,omitempty"`
+}
+
+// Truncation is a TRUNCATE that would explain a table's new files.
+type Truncation struct {
+	XID uint32 `json:"xid"`
+	// Before is an LSN that the transaction committed before.
+	Before LSN `json:"before"`
+	// Rewrite is set if the other explanation is SET LOGGED. Otherwise it is a TRUNCATE of single partitions.
+	Rewrite bool `json:"rewrite,omitempty"`
+}
