@@ -11,6 +11,10 @@ const (
 	// HeaderReselected is a JSON array of the columns whose values the connector read from the table
 	// instead of sending placeholders. Such a value may be newer than its event, but is never older.
 	HeaderReselected = "__walpost.reselected"
+	// HeaderExact holds PostgreSQL's text for the values that their fields cannot hold, and for the columns that
+	// have no field. It is a JSON object with the members key, before and after, each of which maps column names
+	// to text or null: {"after":{"span":"P1M2D"}}. A record without such values has no such header.
+	HeaderExact = "__walpost.exact"
 	// HeaderNewKey is on the delete and the tombstone with which a change of key begins.
 	HeaderNewKey = "__debezium.newkey"
 	// HeaderOldKey is on the create with which a change of key ends.

@@ -26,6 +26,8 @@ type Values struct {
 	PropagateColumns, PropagateTypes Matcher
 	// Keys is message.key.columns, in the order given.
 	Keys []KeyRule
+	// PublishHiddenKeys is message.key.hidden.columns=publish.
+	PublishHiddenKeys bool
 }
 
 // Matcher reports whether a list of regular expressions matches a whole name, ignoring case.
