@@ -34,6 +34,8 @@ type Rig struct {
 	Properties stack.Properties
 	// Walpost is the connector's latest process.
 	Walpost *stack.Process
+	// Binary is the walpost that the rig and its sinks start from now on. If it is empty, that is today's build.
+	Binary string
 
 	fences int
 }
@@ -106,7 +108,7 @@ func (r *Rig) File() string { return stack.ConnectorFile(r, r.DB.Name, r.Propert
 // Launch starts the connector.
 func (r *Rig) Launch() *stack.Process {
 	r.Helper()
-	r.Walpost = stack.StartWalpost(r, "connect", r.File())
+	r.Walpost = r.Command("connect")
 	return r.Walpost
 }
 
@@ -142,7 +144,16 @@ func (r *Rig) Fails(parts ...string) {
 // Command runs a subcommand on the connector's file.
 func (r *Rig) Command(name string, args ...string) *stack.Process {
 	r.Helper()
-	return stack.StartWalpost(r, append([]string{name, r.File()}, args...)...)
+	return r.Spawn(append([]string{name, r.File()}, args...)...)
+}
+
+// Spawn starts the rig's walpost with any arguments.
+func (r *Rig) Spawn(args ...string) *stack.Process {
+	r.Helper()
+	if r.Binary == "" {
+		return stack.StartWalpost(r, args...)
+	}
+	return stack.StartBinary(r, r.Binary, nil, args...)
 }
 
 // Exits waits for p to exit with a status, and checks that its output has every part.
