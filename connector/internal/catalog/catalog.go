@@ -60,7 +60,7 @@ func (c *Catalog) Streamed(ctx context.Context, conn *pgx.Conn, relation *pglogr
 	if err := table.chooseKeys(def.keys(attributes), relation.ReplicaIdentity, c.cfg.Values.Keys); err != nil {
 		return nil, err
 	}
-	return table, nil
+	return table, table.avoidHiddenRowKey(c.cfg)
 }
 
 // Current describes a table as conn sees it, for reading its rows. It returns [ErrNoTable] if the table is gone.
@@ -101,7 +101,12 @@ func (c *Catalog) CurrentAll(ctx context.Context, conn *pgx.Conn, oids []uint32)
 		if def == nil {
 			continue
 		}
-		if err := all[i].Table.chooseKeys(def.keys(def.sent()), def.identity, c.cfg.Values.Keys); err != nil {
+		table := all[i].Table
+		err := table.chooseKeys(def.keys(def.sent()), def.identity, c.cfg.Values.Keys)
+		if err == nil {
+			err = table.avoidHiddenRowKey(c.cfg)
+		}
+		if err != nil {
 			all[i] = Description{Err: err}
 		}
 	}

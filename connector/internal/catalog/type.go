@@ -4,6 +4,8 @@ import (
 	"context"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/walpost/walpost/internal/money"
 )
 
 // Type is a column's type, seen through any domains. It does not change once made.
@@ -29,6 +31,8 @@ type Type struct {
 	Element *Type
 	// Delimiter stands between values of this type in an array.
 	Delimiter byte
+	// Money is the database's locale, if the type holds money at any depth.
+	Money *money.Locale
 }
 
 type typeID struct {
@@ -107,6 +111,9 @@ func (c *Catalog) resolveTypes(ctx context.Context, conn *pgx.Conn, tables ...*T
 			id := typeID{oids[row.Place], mods[row.Place]}
 			read[id] = row.around(read[id])
 			read[id].BuiltIn = id.oid < firstUserOID
+		}
+		if err := markMoney(ctx, conn, read); err != nil {
+			return err
 		}
 	}
 
