@@ -15,6 +15,10 @@ func ControlTopic(prefix string) string { return "__walpost-control." + prefix }
 // ControlFormat is the version of [Control] that this package writes.
 const ControlFormat = 1
 
+// MoneyControlFormat is the format of a [Table] that has money in a locale other than C, and the highest format that
+// this package reads. A reader of format 1 would write such money as another amount, and must stop instead.
+const MoneyControlFormat = 2
+
 // Control is the value of a record on the control topic, in JSON. One of its pointers is set;
 // a reader skips a record in which it knows none.
 type Control struct {
@@ -24,14 +28,14 @@ type Control struct {
 	Canary *Canary `json:"canary,omitempty"`
 }
 
-// ParseControl reads the value of a record on the control topic. It refuses a format newer than [ControlFormat].
+// ParseControl reads the value of a record on the control topic. It refuses a format newer than [MoneyControlFormat].
 func ParseControl(value []byte) (Control, error) {
 	var c Control
 	err := json.Unmarshal(value, &c)
 	switch {
-	case c.Format > ControlFormat: // A newer format may not fit the fields, so this comes first.
+	case c.Format > MoneyControlFormat: // A newer format may not fit the fields, so this comes first.
 		return Control{}, fmt.Errorf("a control record has format %d, and this release reads up to %d; upgrade it",
-			c.Format, ControlFormat)
+			c.Format, MoneyControlFormat)
 	case err != nil:
 		return Control{}, fmt.Errorf("a control record is damaged: %w", err)
 	}
@@ -46,6 +50,8 @@ type Canary struct {
 	Time time.Time `json:"time"`
 	// Final says only that no more canaries follow: they were turned off, or the position was released or reset.
 	Final bool `json:"final,omitempty"`
+	// Version is at or above the version of every event that the connector had published.
+	Version Version `json:"version,omitzero"`
 }
 
 // Table is the shape of a source table. An event has the shape with the greatest Since that is not above
@@ -56,6 +62,8 @@ type Table struct {
 	Name    string   `json:"name"`
 	Since   Version  `json:"since"`
 	Columns []Column `json:"columns"`
+	// Fieldless describes the columns that have no field in the envelope, and whose values are all in [HeaderExact].
+	Fieldless []Column `json:"fieldless,omitempty"`
 	// Key names the columns of the record key, in order. It is empty for a table without one.
 	Key []string `json:"key,omitempty"`
 	// Signal marks the connector's signal table, which is no part of the application's data.
@@ -76,6 +84,10 @@ type Column struct {
 	NotNull bool `json:"notNull,omitempty"`
 	// Bytes is the binary.handling.mode of a column whose bytes are sent as a string.
 	Bytes string `json:"bytes,omitempty"`
+	// Position is set for a fieldless column. It is the column's place among all that the table describes, from 1.
+	Position int `json:"position,omitempty"`
+	// MoneyDigits is set if the column holds money. It is the number of fraction digits of the source's lc_monetary.
+	MoneyDigits *int `json:"moneyDigits,omitempty"`
 	// Schema says how the envelope carries its values.
 	Schema *Schema `json:"schema"`
 }

@@ -45,8 +45,16 @@ type Offset struct {
 
 	// Unseen holds streamed transactions that queries may not see yet.
 	Unseen []uint32 `json:"unseen,omitempty"`
-	// Attached is a transaction id. The rows of the partitions that were attached before it are seen to.
+	// Attached is a transaction ID. Every catalog change before this ID has been compared with the tables' Coverage.
 	Attached uint32 `json:"attached,omitempty"`
+	// Last is the last transaction received. The log holds no published transaction between Last and Position.
+	Last Commit `json:"last,omitzero"`
+	// Stream is a hash of the publication's name and the stream's options, which decide what the slot sends.
+	Stream uint32 `json:"stream,omitempty"`
+	// Standby is set if the slot is on a standby.
+	Standby bool `json:"standby,omitempty"`
+	// Gap is the error with which the stream last stopped at a gap, with its fix. The next start checks again.
+	Gap string `json:"gap,omitempty"`
 }
 
 // Inherited is how far Debezium came in a transaction, which it knows by its id and not by its commit.

@@ -22,6 +22,8 @@ type Table struct {
 	Snapshots []*Snapshot `json:"snapshots,omitempty"`
 	// Backfills are the incremental snapshots that are running or waiting, oldest first.
 	Backfills []*Backfill `json:"backfills,omitempty"`
+	// Coverage is how the stream last covered the table. With a zero OID it marks a table that has missed changes.
+	Coverage *Coverage `json:"coverage,omitempty"`
 	// Warnings are what `walpost status` says about the table, by subject.
 	Warnings map[string]Warning `json:"warnings,omitempty"`
 }
@@ -36,7 +38,7 @@ type Warning struct {
 
 // empty reports whether there is nothing to remember.
 func (t *Table) empty() bool {
-	return t.OID == 0 && t.Shape == "" && len(t.Readings()) == 0 && len(t.Warnings) == 0
+	return t.OID == 0 && t.Shape == "" && len(t.Readings()) == 0 && len(t.Warnings) == 0 && t.Coverage == nil
 }
 
 // String returns schema.table, unquoted.

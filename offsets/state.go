@@ -34,6 +34,7 @@ type State struct {
 	tables         map[tableName]*Table
 	changed        map[tableName]bool
 	signalsChanged bool
+	named
 }
 
 type tableName struct{ schema, name string }
@@ -48,6 +49,7 @@ type recordKey struct {
 	Kind      string `json:"kind"`
 	Schema    string `json:"schema,omitempty"`
 	Table     string `json:"table,omitempty"`
+	Name      string `json:"name,omitempty"`
 }
 
 type recordValue struct {
@@ -55,6 +57,7 @@ type recordValue struct {
 	Offset  *Offset  `json:"offset,omitempty"`
 	Signals *Signals `json:"signals,omitempty"`
 	Table   *Table   `json:"table,omitempty"`
+	namedValue
 }
 
 const (
@@ -133,7 +136,7 @@ func (s *State) Conclude(outcome Outcome) bool {
 }
 
 // Touched reports whether there is more to store than the offset.
-func (s *State) Touched() bool { return s.signalsChanged || len(s.changed) > 0 }
+func (s *State) Touched() bool { return s.signalsChanged || len(s.changed) > 0 || len(s.pending) > 0 }
 
 // Store gives put the records that bring the topic up to date. The offset comes last, and always.
 func (s *State) Store(put func(key, value []byte)) error {
@@ -157,12 +160,20 @@ func (s *State) Store(put func(key, value []byte)) error {
 			store(key, &recordValue{Table: t})
 		}
 	}
+	for key, value := range s.pending {
+		if value == nil {
+			store(recordKey{Kind: key.kind, Name: key.name}, nil)
+		} else {
+			store(recordKey{Kind: key.kind, Name: key.name}, &recordValue{namedValue: *value})
+		}
+	}
 	if s.signalsChanged {
 		store(recordKey{Kind: kindSignals}, &recordValue{Signals: &s.Signals})
 		s.Signals.keepLatest(keptOutcomes)
 	}
 	store(recordKey{Kind: kindOffset}, &recordValue{Offset: &s.Offset})
 	clear(s.changed)
+	clear(s.pending)
 	s.signalsChanged = false
 	return errors.Join(errs...)
 }
@@ -207,6 +218,8 @@ func (s *State) Apply(keyText, valueText []byte) (bool, error) {
 		} else {
 			s.tables[name] = value.Table
 		}
+	default:
+		s.applyNamed(key.Kind, key.Name, value.namedValue)
 	}
 	return key.Kind == kindOffset, nil
 }

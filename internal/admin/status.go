@@ -157,6 +157,9 @@ func (s *Status) surveyConnector(ctx context.Context, cfg *config.Source, log *s
 	if c.Leader != nil && slices.ContainsFunc(c.Snapshots, func(r Reading) bool { return r.Kind == "snapshot" }) {
 		c.State = Snapshotting
 	}
+	if streams && state.Gap != "" {
+		s.problem(errors.New(state.Gap))
+	}
 	if streams && server != nil {
 		s.problem(c.lostSlot(cfg, state))
 	}
@@ -249,8 +252,12 @@ func canaryAge(ctx context.Context, cfg *config.Source, log *slog.Logger) (*floa
 // lostSlot says why a connector with a position cannot go on from it, if its slot is the cause.
 func (c *ConnectorStatus) lostSlot(cfg *config.Source, state *offsets.State) error {
 	slot, cure := c.Slot, "Run `walpost offsets FILE reset` and start the connector, which takes a new snapshot"
-	if cfg.Snapshot.Mode == config.SnapshotWhenNeeded {
+	switch cfg.Snapshot.Mode {
+	case config.SnapshotWhenNeeded:
 		cure = "Under snapshot.mode=when_needed the connector takes a new snapshot"
+	case config.SnapshotNoData: // A reset would take no snapshot.
+		cure = "Start the connector once with snapshot.mode=when_needed, which takes a new snapshot"
+	default:
 	}
 	switch {
 	case state.Slot != cfg.Slot.Name:

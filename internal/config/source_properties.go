@@ -109,6 +109,7 @@ var sourceProperties = []section{
 		{name: maskRule, doc: "The columns whose values become N asterisks."},
 		{name: hashRule, doc: "The columns whose values become a salted hash of their Java serialization."},
 		{name: hashRuleV2, doc: "The columns whose values become a salted hash of their bytes."},
+		{name: HiddenKeysProperty, def: "refuse", values: []string{"refuse", "publish"}, doc: "What happens if a column of the record key is excluded, masked or truncated. `publish` accepts that the key shows its value."},
 		{name: "column.propagate.source.type", doc: "The columns whose schemas name their PostgreSQL type."},
 		{name: "datatype.propagate.source.type", doc: "The same, chosen by `schema.table.type`."},
 		refused("sanitize.field.names", "Use `field.name.adjustment.mode=avro`.", "false"),

@@ -36,6 +36,8 @@ func readValues(s *settings) Values {
 		PropagateColumns: s.matcher("column.propagate.source.type"),
 		PropagateTypes:   s.matcher("datatype.propagate.source.type"),
 		Keys:             readKeyRules(s),
+
+		PublishHiddenKeys: choice[string](s, HiddenKeysProperty) == "publish",
 	}
 }
 

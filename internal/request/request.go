@@ -37,6 +37,8 @@ type Request struct {
 	Blocking bool `json:"blocking,omitempty"`
 	// Filter is SQL that narrows the rows. A connector refuses a filter unless its user has enabled signals.
 	Filter string `json:"filter,omitempty"`
+	// SurrogateKey is a column to read by, instead of the table's key.
+	SurrogateKey string `json:"surrogateKey,omitempty"`
 	// Above is the highest version that the sender holds. The rows, and all later events, get higher versions.
 	Above *envelope.Version `json:"above,omitempty"`
 	// Cause says who asks and why, for the connector's log.

@@ -47,6 +47,10 @@ type relation struct {
 func (s *session) decode(ctx context.Context, messages []wal.Message) error {
 	s.now = time.Now()
 	clear(s.answers) // They go by the addresses of messages, which the next block uses again.
+	messages, err := s.checkReplay(ctx, messages)
+	if err != nil {
+		return err
+	}
 	for i := range messages {
 		if s.batch.Full() {
 			if err := s.ship(ctx); err != nil {
@@ -91,7 +95,7 @@ func (s *session) handle(ctx context.Context, messages []wal.Message) error {
 	case wal.Type:
 		return nil // The catalog is asked for the types that captured columns have.
 	default:
-		return fmt.Errorf("the server sent a message of type %q, which walpost does not read; remove the option that asks for it from slot.stream.params", m.Kind())
+		return s.unexpected(ctx, m)
 	}
 }
 
@@ -139,6 +143,7 @@ func (s *session) begin(ctx context.Context, m *wal.Message) error {
 		return err
 	}
 	s.open, s.state.Unseen = true, append(s.state.Unseen, t.XID)
+	s.state.Last = offsets.Commit{LSN: t.Commit, XID: t.XID, Micros: t.Time.UnixMicro()}
 	s.event = plan.Event{XID: uint64(t.XID), Time: t.Time}
 	s.step(offsets.Begin(t.Commit))
 	return s.done(s.emitter.Boundary(ctx, plan.Boundary{XID: uint64(t.XID), LSN: uint64(m.LSN), Time: t.Time}, s.now))
@@ -219,6 +224,7 @@ func (s *session) truncate(ctx context.Context, m *wal.Message) error {
 		} else if r.captured {
 			tables = append(tables, r.table)
 			s.backfills.Truncated(oid)
+			s.noteTruncate(oid)
 		}
 	}
 	return s.emitter.Truncate(ctx, tables, s.changeEvent(envelope.OpTruncate, m.LSN))

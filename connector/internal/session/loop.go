@@ -74,8 +74,7 @@ func (s *session) loop(ctx context.Context) error {
 		case <-lingered.C:
 		case <-tick.C:
 			overdue = s.state.Position != s.shipped
-			s.noteAttachments()
-			err = s.forgetSeen(ctx, 0)
+			err = cmp.Or(s.settleTruncations(ctx), s.forgetSeen(ctx, 0))
 		case <-sample:
 			err = s.sample(ctx)
 		case <-heartbeat:

@@ -45,6 +45,7 @@ type Memory struct {
 	// attached holds each [attachmentID] that has been seen to, and renewAt is where the stream must begin anew for the last.
 	attached sync.Map
 	renewAt  offsets.LSN
+	topics   topicMemory
 }
 
 // Led reports whether any session has been the leader.
@@ -80,7 +81,8 @@ type session struct {
 	captured  []*offsets.Table
 	backfills *backfill.Runner
 	// signals delivers the records of the signal topic.
-	signals chan *kgo.Record
+	signals  chan *kgo.Record
+	requests requests
 	// snapshotDue is set while a table has an unfinished snapshot. For that, exporter makes a slot, and snapshot
 	// is then imported from it.
 	snapshotDue bool
@@ -92,6 +94,7 @@ type session struct {
 	canary canary
 
 	decoder
+	continuity
 }
 
 // Run streams until ctx ends or something fails. It calls up once it has reached its servers.
