@@ -33,6 +33,7 @@ type Offset struct {
 
 	// Withheld counts, by table, the events of a half-published transaction that were dropped or set aside.
 	// A replay cannot tell them from the others, and its END must not count them.
+	// Events that the connector added, to restore a row whose key collided, count as negative.
 	Withheld map[string]int64 `json:"withheld,omitempty"`
 
 	// Previous is the end of the last commit received, or the point of the last snapshot if that is later.

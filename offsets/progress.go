@@ -1,6 +1,7 @@
 package offsets
 
 import (
+	"encoding/json"
 	"net/url"
 
 	"github.com/walpost/walpost/envelope"
@@ -24,6 +25,9 @@ type Table struct {
 	Backfills []*Backfill `json:"backfills,omitempty"`
 	// Coverage is how the stream last covered the table. With a zero OID it marks a table that has missed changes.
 	Coverage *Coverage `json:"coverage,omitempty"`
+	// Definition is the table's keys and user-defined types as the stream last knew them. A backlog is decoded by the
+	// definition, since the catalog may have changed. The connector's catalog package owns the format.
+	Definition json.RawMessage `json:"definition,omitempty"`
 	// Warnings are what `walpost status` says about the table, by subject.
 	Warnings map[string]Warning `json:"warnings,omitempty"`
 }
