@@ -26,6 +26,7 @@ type Control struct {
 	Table  *Table  `json:"table,omitempty"`
 	Floor  *Floor  `json:"floor,omitempty"`
 	Canary *Canary `json:"canary,omitempty"`
+	Server *Server `json:"server,omitempty"`
 }
 
 // ParseControl reads the value of a record on the control topic. It refuses a format newer than [MoneyControlFormat].
@@ -40,6 +41,20 @@ func ParseControl(value []byte) (Control, error) {
 		return Control{}, fmt.Errorf("a control record is damaged: %w", err)
 	}
 	return c, nil
+}
+
+// Server says which database a connector reads, so that a sink can refuse to write into its own source.
+// A connector publishes it each time it becomes the leader.
+type Server struct {
+	Connector string `json:"connector"`
+	Prefix    string `json:"prefix"`
+	// SystemID is empty if the server withholds its ID.
+	SystemID string `json:"systemId"`
+	Database string `json:"database"`
+	// Slot is empty if no stream follows the snapshot.
+	Slot string `json:"slot,omitempty"`
+	// Started is when the server was started, which tells the server from a physical copy with the same SystemID.
+	Started time.Time `json:"started"`
 }
 
 // Canary says that all of a connector's changes that were committed at the source before Time are in their topics.

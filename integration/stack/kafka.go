@@ -23,6 +23,8 @@ type Kafka struct {
 	Server
 	// Listeners has the host:port of each listener that [KafkaConfig] asked for, by name.
 	Listeners map[string]string
+
+	dataDir string
 }
 
 // KafkaConfig says how a broker differs from the shared one.
@@ -74,7 +76,7 @@ func StartKafkaCluster(t T, n int, config KafkaConfig) []*Kafka {
 func formatBroker(t T, id int, controller string, config KafkaConfig) *Kafka {
 	t.Helper()
 	classpath, dir := KafkaClasspath(t), TempDir(t)
-	k := &Kafka{Listeners: map[string]string{}}
+	k := &Kafka{Listeners: map[string]string{}, dataDir: filepath.Join(dir, "data")}
 	k.Server = Server{Addr: FreeAddr(t), name: "kafka", stop: syscall.SIGTERM, kill: syscall.SIGKILL}
 
 	listeners, protocols := "PLAINTEXT://"+k.Addr, "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT"
@@ -88,7 +90,7 @@ func formatBroker(t T, id int, controller string, config KafkaConfig) *Kafka {
 		"listeners":                      listeners + ",CONTROLLER://" + controller,
 		"advertised.listeners":           listeners,
 		"listener.security.protocol.map": protocols,
-		"log.dirs":                       filepath.Join(dir, "data"),
+		"log.dirs":                       k.dataDir,
 	}, config.Properties)))
 
 	format := []string{"-cp", classpath, "kafka.tools.StorageTool", "format", "-t", "walpost-test-clusterAA", "-c", file}

@@ -109,9 +109,15 @@ func Run(ctx context.Context, cfg *config.Source, log *slog.Logger, memory *Memo
 		return err
 	}
 	if cfg.Snapshot.Mode == config.SnapshotInitialOnly {
+		if err := s.announceServer(ctx); err != nil {
+			return err
+		}
 		return s.snapshotOnly(ctx)
 	}
 	if err := s.start(ctx); err != nil {
+		return err
+	}
+	if err := s.announceServer(ctx); err != nil {
 		return err
 	}
 	err := s.supervise(ctx, s.loop)
