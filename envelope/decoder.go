@@ -35,6 +35,7 @@ type Decoder struct {
 	texts        map[string]string
 	placeholders map[string]bool
 	cells        []cell // is cut up for rows, so that they do not each allocate
+	added        []cell // for the fieldless columns of the row at hand
 	scratch      []byte
 	scanner      scanner
 }
@@ -131,6 +132,12 @@ func (d *Decoder) Decode(ctx context.Context, e *Event) error {
 	}
 	schema = schema.field("after")
 	e.Before, e.After = rows.before.row(table, schema), rows.after.row(table, schema)
+	if header := e.Record.Header(HeaderExact); header != nil {
+		if err := d.applyExact(e, header, table); err != nil {
+			return err
+		}
+		ours = true
+	}
 	return d.markUnchanged(e, ours)
 }
 

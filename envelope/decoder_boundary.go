@@ -38,6 +38,12 @@ func (d *Decoder) Boundary(ctx context.Context, record *Record) (Boundary, error
 	if b.End = status == "END"; s.end() != nil || xidErr != nil || lsnErr != nil || !b.End && status != "BEGIN" {
 		return Boundary{}, errors.New("it is not the BEGIN or END of a transaction")
 	}
+	if base := record.Header(HeaderBase); base != nil {
+		var err error
+		if b.Base, err = strconv.ParseUint(string(base), 10, 64); err != nil {
+			return Boundary{}, errors.New("its header " + HeaderBase + " is not a number")
+		}
+	}
 	return b, nil
 }
 

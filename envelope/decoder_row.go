@@ -72,9 +72,9 @@ func (f *fields) scan(s *scanner, cells []cell) bool {
 			return false
 		}
 		s.peek()
-		cells[i].start = uint32(s.at)
+		cells[i].field.start = uint32(s.at)
 		s.skip(0)
-		cells[i].end = uint32(s.at)
+		cells[i].field.end = uint32(s.at)
 	}
 	return len(f.leads) > 0 && s.take('}')
 }
@@ -90,7 +90,7 @@ func newImage(s *scanner, m *rowMemory) image {
 			s.fail(fmt.Sprintf("the names of at most %d columns", maxColumns))
 		}
 		length := len(s.value())
-		cells = append(cells, cell{start: uint32(s.at - length), end: uint32(s.at)})
+		cells = append(cells, cell{field: span{uint32(s.at - length), uint32(s.at)}})
 		leads, names, opening = append(leads, opening+`"`+string(escaped)+`":`), append(names, string(name)), ","
 	}
 	if s.err != nil {
@@ -123,18 +123,29 @@ func (i image) row(table *Table, schema *Schema) Row {
 
 func newLayout(names []string, table *Table, schema *Schema) *layout {
 	l := &layout{index: make(map[string]int, len(names))}
-	for i, name := range names {
+	for _, name := range names {
 		column := Column{Name: name}
 		if table != nil {
-			if k := slices.IndexFunc(table.Columns, func(c Column) bool { return cmp.Or(c.Field, c.Name) == name }); k >= 0 {
-				column = table.Columns[k]
-			}
+			column = columnOfField(table.Columns, name)
 		}
 		// The record's own schema is the surer one, unless its converter has left the logical types out.
 		if own := schema.field(name); own != nil && (column.Schema == nil || own.Name != "" && own.Type != Struct || own.Type != column.Schema.Type) {
 			column.Schema = own
 		}
-		l.columns, l.text, l.index[column.Name] = append(l.columns, column), append(l.text, column.TextDecoder()), i
+		l.add(column)
 	}
 	return l
+}
+
+func (l *layout) add(column Column) {
+	l.index[column.Name] = len(l.columns)
+	l.columns, l.text = append(l.columns, column), append(l.text, column.TextDecoder())
+}
+
+// columnOfField returns a column with only a name if none of the columns is the field.
+func columnOfField(columns []Column, field string) Column {
+	if i := slices.IndexFunc(columns, func(c Column) bool { return cmp.Or(c.Field, c.Name) == field }); i >= 0 {
+		return columns[i]
+	}
+	return Column{Name: field}
 }

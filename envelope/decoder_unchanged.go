@@ -37,7 +37,7 @@ func (d *Decoder) markUnchanged(e *Event, ours bool) error {
 		d.placeholders = placeholderForms(cmp.Or(string(d.Placeholder), defaultPlaceholder))
 	}
 	for i, c := range e.After.cells {
-		if json := e.After.json[c.start:c.end]; (json[0] == '"' || json[0] == '[' || json[0] == '{') && d.placeholders[string(json)] {
+		if json := c.field.of(e.After.json); (json[0] == '"' || json[0] == '[' || json[0] == '{') && d.placeholders[string(json)] {
 			e.After.cells[i].state = cellUnchanged
 		}
 	}

@@ -91,7 +91,7 @@ func (e *Event) Changed() []string {
 	var names []string
 	for name, after := range e.After.All() {
 		before := e.Before.Get(name)
-		same := before.Exists() && !before.Unchanged() && string(before.json) == string(after.json)
+		same := before.Exists() && !before.Unchanged() && before.equal(after)
 		if !same && !after.Unchanged() && !after.Reselected() {
 			names = append(names, name)
 		}
@@ -148,4 +148,6 @@ type Boundary struct {
 	Time time.Time
 	// Events counts the transaction's events by schema.table. It is set at the end.
 	Events map[string]int64
+	// Base is what the connector adds to LSNs in versions. It is zero until a move to another cluster.
+	Base uint64
 }

@@ -1,6 +1,7 @@
 package envelope
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"iter"
@@ -13,6 +14,7 @@ import (
 type Row struct {
 	layout *layout
 	json   []byte
+	exact  []byte // the record's HeaderExact
 	cells  []cell
 }
 
@@ -21,13 +23,20 @@ type layout struct {
 	columns []Column
 	text    []TextDecoder
 	index   map[string]int
+	// wider holds the layouts that add fieldless columns to this one, by the names of those columns.
+	wider map[string]*layout
 }
 
 // cell holds no pointers, so that the garbage collector need not look at the cells of a batch.
 type cell struct {
-	start, end uint32
-	state      cellState
+	// field is where the value is in the row's JSON, and exact where it is in the header. Either may be empty.
+	field, exact span
+	state        cellState
 }
+
+type span struct{ start, end uint32 }
+
+func (s span) of(text []byte) []byte { return text[s.start:s.end] }
 
 type cellState uint8
 
@@ -51,8 +60,8 @@ func (r Row) Columns() []Column {
 
 // At returns the value of the column with this index.
 func (r Row) At(i int) Value {
-	c := r.cells[i]
-	return Value{json: r.json[c.start:c.end], layout: r.layout, column: int32(i), state: c.state}
+	c := &r.cells[i]
+	return Value{json: c.field.of(r.json), exact: c.exact.of(r.exact), layout: r.layout, column: int32(i), state: c.state}
 }
 
 // Get returns the value of the named column. If there is none, the value's accessors fail.
@@ -95,6 +104,7 @@ var (
 // Value is one column of a [Row].
 type Value struct {
 	json   []byte
+	exact  []byte
 	layout *layout
 	column int32
 	state  cellState
@@ -104,7 +114,20 @@ type Value struct {
 func (v Value) Exists() bool { return v.layout != nil }
 
 // IsNull reports whether the value is NULL. An unchanged value is not.
-func (v Value) IsNull() bool { return v.state != cellUnchanged && isNull(v.json) }
+func (v Value) IsNull() bool {
+	if v.Exact() {
+		return v.state != cellUnchanged && isNull(v.exact)
+	}
+	return v.state != cellUnchanged && isNull(v.json)
+}
+
+// Exact reports whether the value comes from [HeaderExact], since its field cannot hold it or it has no field.
+// The accessors then give the header's value, and only [Value.JSON] gives the field's.
+func (v Value) Exact() bool { return len(v.exact) > 0 }
+
+func (v Value) equal(other Value) bool {
+	return bytes.Equal(v.json, other.json) && bytes.Equal(v.exact, other.exact)
+}
 
 // Unchanged reports whether this is a large (TOAST) value that an update left alone, and that the event lacks.
 func (v Value) Unchanged() bool { return v.state == cellUnchanged }
@@ -113,8 +136,14 @@ func (v Value) Unchanged() bool { return v.state == cellUnchanged }
 // It may be newer than its event.
 func (v Value) Reselected() bool { return v.state == cellReselected }
 
-// JSON returns the value as Kafka Connect's JsonConverter writes it, whatever the format of the topic.
-func (v Value) JSON() []byte { return v.json }
+// JSON returns the value's field as Kafka Connect's JsonConverter writes it, whatever the format of the topic.
+// For a column without a field it returns the value's text as a JSON string, or null.
+func (v Value) JSON() []byte {
+	if len(v.json) == 0 && v.Exact() {
+		return v.exact
+	}
+	return v.json
+}
 
 // AppendText appends the value in a form that PostgreSQL reads as its type: 12.50, 2024-01-02, {a,b}.
 // Where the column has no schema, that is only the envelope's number or string.
@@ -128,6 +157,8 @@ func (v Value) AppendText(dst []byte) ([]byte, error) {
 		err = ErrUnchanged
 	case v.IsNull():
 		err = ErrNull
+	case v.Exact():
+		dst, err = appendString(dst, v.exact)
 	default:
 		dst, err = v.layout.text[v.column](dst, v.json)
 	}
@@ -157,7 +188,7 @@ func (v Value) String() string {
 	case v.IsNull():
 		return "NULL"
 	default:
-		return string(v.json)
+		return string(v.JSON())
 	}
 }
 
@@ -171,9 +202,14 @@ func parseValue[T any](v Value, parse func(string) (T, error)) (T, error) {
 	return result, v.named(err)
 }
 
-// Int64 returns a whole number.
+// Int64 returns a whole number, which may be a numeric such as 10.00.
 func (v Value) Int64() (int64, error) {
-	return parseValue(v, func(text string) (int64, error) { return strconv.ParseInt(text, 10, 64) })
+	return parseValue(v, func(text string) (int64, error) {
+		if whole, fraction, _ := strings.Cut(text, "."); strings.Trim(fraction, "0") == "" {
+			text = whole
+		}
+		return strconv.ParseInt(text, 10, 64)
+	})
 }
 
 // Float64 returns the nearest float64 to a number.

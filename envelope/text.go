@@ -2,6 +2,7 @@ package envelope
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"encoding/hex"
 	"errors"
@@ -27,7 +28,7 @@ func (c Column) TextDecoder() TextDecoder {
 	switch base := c.baseType(); {
 	case s.Type == Array:
 		c.Type, c.Schema = strings.TrimSuffix(c.Type, "[]"), s.Items
-		return arrayText(c.TextDecoder(), delimiterOf(base))
+		return arrayText(c.TextDecoder(), c.Delimiter())
 	case s.Type == Map || base == "hstore" && s.Name == "io.debezium.data.Json":
 		return appendHstore
 	case s.Type == Bytes || c.Bytes != "" && s.Type == String:
@@ -187,8 +188,9 @@ func appendQuoted(dst, json []byte, decode TextDecoder) ([]byte, error) {
 	return append(dst, '"'), err
 }
 
-// delimiterOf returns what stands between the elements of an array of a type.
-func delimiterOf(base string) byte {
+// Delimiter returns what stands between the elements in the text of an array of the column's type.
+func (c Column) Delimiter() byte {
+	base := c.baseType()
 	switch base[strings.LastIndexByte(base, '.')+1:] {
 	case "box":
 		return ';'
@@ -213,21 +215,42 @@ func arrayText(element TextDecoder, delimiter byte) TextDecoder {
 	}
 }
 
-// appendHstore reads a map, or a string that holds one as JSON.
+// appendHstore reads a map, or a string that holds one as JSON. It prints the pairs in hstore's own order,
+// which is by the length of the key and then by its bytes.
 func appendHstore(dst, json []byte) (_ []byte, err error) {
 	if len(json) > 0 && json[0] == '"' {
 		if json, err = appendString(nil, json); err != nil {
 			return dst, err
 		}
 	}
-	err = entries(json, func(i int, key, value []byte) (err error) {
+	pairs, err := sortedEntries(json)
+	for i := 0; i < len(pairs) && err == nil; i++ {
 		if i > 0 {
 			dst = append(dst, ", "...)
 		}
-		if dst, err = appendQuoted(dst, key, appendScalar); err == nil {
-			dst, err = appendQuoted(append(dst, "=>"...), value, appendScalar)
+		if dst, err = appendQuoted(dst, pairs[i].key, appendScalar); err == nil {
+			dst, err = appendQuoted(append(dst, "=>"...), pairs[i].value, appendScalar)
 		}
+	}
+	return dst, err
+}
+
+type mapEntry struct{ key, value, keyText []byte }
+
+// sortedEntries returns a map's entries by the length of their keys' text, and then by that text.
+// Keys that are natural numbers thus come in ascending order.
+func sortedEntries(json []byte) ([]mapEntry, error) {
+	var all []mapEntry
+	err := entries(json, func(_ int, key, value []byte) (err error) {
+		text := bytes.Trim(key, `"`)
+		if bytes.IndexByte(key, '\\') >= 0 {
+			text, err = appendScalar(nil, key)
+		}
+		all = append(all, mapEntry{key, value, text})
 		return err
 	})
-	return dst, err
+	slices.SortFunc(all, func(a, b mapEntry) int {
+		return cmp.Or(cmp.Compare(len(a.keyText), len(b.keyText)), bytes.Compare(a.keyText, b.keyText))
+	})
+	return all, err
 }

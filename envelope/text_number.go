@@ -97,7 +97,7 @@ func appendVector(dst, json []byte) ([]byte, error) {
 		if i > 0 {
 			dst = append(dst, ',')
 		}
-		dst, err = appendScalar(dst, item)
+		dst, err = appendCoordinate(dst, item)
 		return err
 	})
 	return append(dst, ']'), err
@@ -108,15 +108,26 @@ func appendSparseVector(dst, json []byte) ([]byte, error) {
 	if err != nil {
 		return dst, err
 	}
+	pairs, err := sortedEntries(m[1])
 	dst = append(dst, '{')
-	err = entries(m[1], func(i int, index, value []byte) (err error) {
+	for i := 0; i < len(pairs) && err == nil; i++ {
 		if i > 0 {
 			dst = append(dst, ',')
 		}
-		if dst, err = appendScalar(dst, index); err == nil {
-			dst, err = appendScalar(append(dst, ':'), value)
-		}
-		return err
-	})
+		dst, err = appendCoordinate(append(append(dst, pairs[i].keyText...), ':'), pairs[i].value)
+	}
 	return append(append(dst, "}/"...), m[0]...), err
+}
+
+// appendCoordinate prints a number of a vector as pgvector does: 1, 0.5, 3e+10. A target without the extension
+// keeps this text.
+func appendCoordinate(dst, json []byte) ([]byte, error) {
+	if bytes.IndexByte(json, 'E') < 0 && bytes.IndexByte(json, '.') < len("100000.") {
+		return appendScalar(dst, bytes.TrimSuffix(json, []byte(".0")))
+	}
+	f, err := strconv.ParseFloat(string(json), 64)
+	if err != nil {
+		return dst, mismatch("a number", json)
+	}
+	return strconv.AppendFloat(dst, f, 'g', -1, 64), nil
 }

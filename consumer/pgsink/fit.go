@@ -32,6 +32,7 @@ type fitting struct {
 	relation *relation
 	id       int32
 	lineage  lineage
+	money    targetMoney
 }
 
 // fit creates or alters a target as far as it may, and returns the plan for the wish's columns.
@@ -111,6 +112,9 @@ func (f *fitting) run(ctx context.Context) (_ *plan, err error) {
 	if f.columns == nil {
 		return nil, nil
 	}
+	if err := f.money.find(ctx, f.db.conn, f.relation); err != nil {
+		return nil, err
+	}
 	p, key, err := f.plan()
 	if err != nil || f.onlyNew && key == nil {
 		return nil, err
@@ -147,6 +151,9 @@ func (f *fitting) typeColumns(ctx context.Context) (err error) {
 			}
 		}
 		column.storable = types[column.declared]
+		if column.storable, err = f.money.storable(ctx, f.db.conn, c, column.storable); err != nil {
+			return err
+		}
 		f.source = append(f.source, column)
 	}
 	return nil
@@ -281,6 +288,7 @@ func (f *fitting) plan() (p *plan, key []string, _ error) {
 			continue
 		}
 		column := planColumn{source: c.Name, index: i, name: postgres.Identifier(home.Name), cast: home.Cast, constant: home.Identity, text: f.decoder(c, home)}
+		column.adapt = f.adapter(c, home)
 		column.integer = integerDigits[home.Type] > 0 && integerDigits[f.source[i].declared] > 0
 		if byName[c.Name], homes[c.Name] = column, home.Name; !home.Generated {
 			p.columns = append(p.columns, column)
@@ -304,14 +312,10 @@ func (f *fitting) plan() (p *plan, key []string, _ error) {
 
 // decoder fills in from the target's column what the topic does not say of a source column.
 func (f *fitting) decoder(c envelope.Column, home *relationColumn) envelope.TextDecoder {
-	t, _ := parseType(home.Type)
-	asText := t.base == "text" || t.base == "character varying"
-	if asText && hasOwnDelimiter(c.Type) {
-		c.Type = home.Type
-	}
 	if c.Type != "" {
 		return c.TextDecoder()
 	}
+	t, _ := parseType(home.Type)
 	if c.Schema == nil {
 		c.Schema = schemaOf(home.Type, f.cfg.Values)
 	}
@@ -319,18 +323,10 @@ func (f *fitting) decoder(c envelope.Column, home *relationColumn) envelope.Text
 		c.Bytes = string(f.cfg.Values.Binary)
 	}
 	// Bytes go into text as a bytea would: only walpost can say that they are the text of an unknown type.
-	if !asText {
+	if !t.isText() {
 		c.Type = home.Type
 	}
 	return c.TextDecoder()
-}
-
-// hasOwnDelimiter reports whether a type is an array whose elements are not parted by commas, as those of a text[] must be.
-// The decoder knows which those are, so it is given a pair.
-func hasOwnDelimiter(typeName string) bool {
-	numbers := &envelope.Schema{Type: envelope.Array, Items: &envelope.Schema{Type: envelope.Int32}}
-	pair, _ := envelope.Column{Type: typeName, Schema: numbers}.TextDecoder()(nil, []byte("[1,2]")) // It fits the schema.
-	return strings.HasSuffix(typeName, "[]") && !slices.Contains(pair, ',')
 }
 
 // checkConstraints finds those that would refuse rows of a right source.

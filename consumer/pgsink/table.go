@@ -106,7 +106,7 @@ func (s *session) meet(ctx context.Context, shape *envelope.Table) error {
 	if t.signal = shape.Signal; t.signal || t.id != 0 {
 		return nil
 	}
-	_, err = s.fit(ctx, t, wish{columns: shape.Columns, key: shape.Key, version: shape.Since, whole: true, onlyNew: true})
+	_, err = s.fit(ctx, t, wish{columns: shape.AllColumns(), key: shape.Key, version: shape.Since, whole: true, onlyNew: true})
 	if _, later := errors.AsType[*misfit](err); later {
 		return nil // It is reported with the first event that it stops.
 	}
@@ -133,11 +133,13 @@ type plan struct {
 }
 
 type planColumn struct {
-	source   string
-	index    int // in the row
-	name     string
-	cast     string
-	text     envelope.TextDecoder
+	source string
+	index  int // in the row
+	name   string
+	cast   string
+	text   envelope.TextDecoder
+	// adapt, if it is set, rewrites the text for the target's column.
+	adapt    adapter
 	constant bool // an identity column, which cannot be updated
 	integer  bool // at the source and on the target
 }
@@ -170,11 +172,21 @@ func (c *planColumn) add(w valueWriter, scratch []byte, v envelope.Value, e *env
 		w.add(nil)
 		return scratch, nil
 	}
-	scratch, err := c.text(scratch[:0], v.JSON())
+	var err error
+	if v.Exact() {
+		scratch, err = v.AppendText(scratch[:0])
+	} else {
+		scratch, err = c.text(scratch[:0], v.JSON())
+	}
+	start := 0
+	if c.adapt != nil && err == nil {
+		start = len(scratch)
+		scratch, err = c.adapt(scratch, scratch)
+	}
 	if err != nil {
 		return scratch, &poison{e, fmt.Errorf("column %s: %w", c.source, err)}
 	}
-	w.add(scratch)
+	w.add(scratch[start:])
 	return scratch, nil
 }
 

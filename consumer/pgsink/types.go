@@ -47,9 +47,21 @@ func (t sqlType) modifier(n, otherwise int) int {
 	return otherwise
 }
 
-// storable returns the type for a new column: the source's own if the target has it, and otherwise text.
+func (t sqlType) isText() bool { return t.base == "text" || t.base == "character varying" }
+
+// localTypes have values that another database may refuse. They name objects or roles, which the target need not have,
+// or they are internal and take no input.
+var localTypes = []string{
+	"regclass", "regcollation", "regconfig", "regdatabase", "regdictionary", "regnamespace", "regoper", "regoperator",
+	"regproc", "regprocedure", "regrole", "regtype", "aclitem",
+	"pg_node_tree", "pg_ndistinct", "pg_dependencies", "pg_mcv_list", "gtsvector",
+}
+
+// storable returns the type for a new column: the source's own if the target has it and it takes every value,
+// and otherwise text.
 func storable(ctx context.Context, conn *pgx.Conn, source string) (string, error) {
 	t, exists := parseType(source)
+	exists = exists && !slices.Contains(localTypes, t.base)
 	if exists {
 		if err := conn.QueryRow(ctx, "SELECT to_regtype($1) IS NOT NULL", source).Scan(&exists); err != nil {
 			return "", fmt.Errorf("looking for type %s: %w", source, err)

@@ -35,6 +35,18 @@ var (
 	Array  = &Layout{kind: arrayKind, parts: []*Layout{Scalar}}
 )
 
+// MayHold reports whether a type, as format_type prints it, may hold money. It spares most tables a query.
+func MayHold(typeName string) bool {
+	first := typeName[:strings.IndexAny(typeName+" ", " ([")]
+	return !slices.Contains(commonTypes, first)
+}
+
+// commonTypes has the first words of the names of common types that hold no money.
+var commonTypes = []string{
+	"bigint", "bit", "boolean", "bytea", "character", "date", "double", "integer", "interval", "json", "jsonb",
+	"numeric", "real", "smallint", "text", "time", "timestamp", "uuid",
+}
+
 // layoutsQuery returns the wanted types and all that they are made of. The row with OID 0 lists the wanted types.
 const layoutsQuery = `
 	WITH RECURSIVE made (oid, kind, parts) AS (

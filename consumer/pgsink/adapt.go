@@ -1,0 +1,129 @@
+package pgsink
+
+import (
+	"bytes"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/walpost/walpost/envelope"
+	"github.com/walpost/walpost/internal/money"
+)
+
+// adapter appends the text that a target's column needs for a value, where the source's text will not do.
+type adapter func(dst, text []byte) ([]byte, error)
+
+// adapter returns nil if the target's column reads the source's text.
+func (f *fitting) adapter(c envelope.Column, home *relationColumn) adapter {
+	if layout := f.money.layouts[home.Cast]; layout != nil {
+		change := f.money.change(c)
+		return func(dst, text []byte) ([]byte, error) { return layout.Rewrite(dst, text, change) }
+	}
+	t, _ := parseType(home.Type)
+	if delimiter := c.Delimiter(); t.isText() && t.array && delimiter != ',' {
+		return func(dst, text []byte) ([]byte, error) { return appendWithCommas(dst, text, delimiter), nil }
+	}
+	return nil
+}
+
+// appendWithCommas appends an array whose elements are parted by another delimiter as a text[] must have it.
+func appendWithCommas(dst, array []byte, delimiter byte) []byte {
+	if bytes.HasPrefix(array, []byte("[")) {
+		bounds := bytes.IndexByte(array, '=') + 1
+		dst, array = append(dst, array[:bounds]...), array[bounds:]
+	}
+	quoted, escaped := false, false
+	for _, c := range array {
+		switch {
+		case escaped:
+			escaped = false
+		case c == '\\':
+			escaped = true
+		case c == '"':
+			quoted = !quoted
+		case c == ',' && !quoted:
+			dst = append(dst, '\\')
+		case c == delimiter && !quoted:
+			c = ','
+		}
+		dst = append(dst, c)
+	}
+	return dst
+}
+
+// targetMoney is what must be known of a target table to write money to it.
+type targetMoney struct {
+	locale *money.Locale
+	// layouts are by the casts of the table's columns.
+	layouts map[string]*money.Layout
+}
+
+// find looks for money in the table's columns. Most tables have only types that are known to hold none, and cost no query.
+func (m *targetMoney) find(ctx context.Context, conn *pgx.Conn, r *relation) error {
+	var types []string
+	for _, column := range r.Columns {
+		if money.MayHold(column.Cast) && !slices.Contains(types, column.Cast) {
+			types = append(types, column.Cast)
+		}
+	}
+	if len(types) == 0 {
+		return nil
+	}
+	layouts, err := money.ReadLayouts(ctx, conn, types)
+	if err != nil {
+		return err
+	}
+	m.layouts = map[string]*money.Layout{}
+	for i, layout := range layouts {
+		if layout != nil {
+			m.layouts[types[i]] = layout
+		}
+	}
+	if len(m.layouts) == 0 {
+		return nil
+	}
+	return m.readLocale(ctx, conn)
+}
+
+func (m *targetMoney) readLocale(ctx context.Context, conn *pgx.Conn) error {
+	if m.locale != nil {
+		return nil
+	}
+	locale, err := money.ReadLocale(ctx, conn)
+	m.locale = &locale
+	return err
+}
+
+// storable gives a new column of money the type numeric if the target's money has too few fraction digits for it.
+// A composite or range with such money becomes text.
+func (m *targetMoney) storable(ctx context.Context, conn *pgx.Conn, c envelope.Column, storable string) (string, error) {
+	if c.MoneyDigits == nil {
+		return storable, nil
+	}
+	if err := m.readLocale(ctx, conn); err != nil || m.locale.Digits >= *c.MoneyDigits {
+		return storable, err
+	}
+	element, array := strings.CutSuffix(storable, "[]")
+	replacement := "text"
+	if element == "money" {
+		replacement = "numeric"
+	}
+	if array {
+		replacement += "[]"
+	}
+	return replacement, nil
+}
+
+// change returns the function that rewrites each amount in a source column for the target's locale.
+func (m *targetMoney) change(c envelope.Column) money.Func {
+	switch {
+	case c.MoneyDigits != nil:
+		return m.locale.From(*c.MoneyDigits)
+	case c.Type != "" && money.MayHold(c.Type):
+		return m.locale.FromCount() // A description without the digits is of money that was read in the C locale.
+	default:
+		return m.locale.AppendNumber
+	}
+}

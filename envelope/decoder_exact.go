@@ -1,0 +1,129 @@
+package envelope
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+)
+
+// ExactKeyHeader returns the part of a [HeaderExact] that is about the key, as a header of its own.
+// It returns nil if there is no such part.
+func ExactKeyHeader(header []byte) []byte {
+	m, err := members(header, "key")
+	if err != nil || m[0] == nil {
+		return nil
+	}
+	return slices.Concat([]byte(`{"key":`), m[0], []byte("}"))
+}
+
+// AllColumns returns Columns with the fieldless columns in their places.
+func (t *Table) AllColumns() []Column {
+	all := slices.Clone(t.Columns)
+	for _, column := range t.Fieldless {
+		all = slices.Insert(all, min(max(column.Position-1, 0), len(all)), column)
+	}
+	return all
+}
+
+// applyExact gives the event's rows the values of its [HeaderExact].
+func (d *Decoder) applyExact(e *Event, header []byte, table *Table) error {
+	if len(header) > math.MaxInt32 {
+		return fmt.Errorf("header %s is larger than 2 GiB", HeaderExact)
+	}
+	d.scanner = scanner{json: header}
+	s := &d.scanner
+	for more := s.open('{', '}'); more; more = s.next('}') {
+		var row *Row
+		switch string(s.name()) {
+		case "key":
+			row = &e.Key
+		case "before":
+			row = &e.Before
+		case "after":
+			row = &e.After
+		}
+		if row == nil || row.layout == nil {
+			s.value()
+			continue
+		}
+		d.exactRow(s, row, table)
+	}
+	if err := s.end(); err != nil {
+		return fmt.Errorf("header %s: %w", HeaderExact, err)
+	}
+	return nil
+}
+
+// exactRow reads the header's object for one row. A name that the row lacks is a fieldless column, and is added
+// after the row's fields.
+func (d *Decoder) exactRow(s *scanner, row *Row, table *Table) {
+	row.exact = s.json
+	added, names := d.added[:0], d.scratch[:0]
+	next := 0
+	for more := s.open('{', '}'); more; more = s.next('}') {
+		name := s.name()
+		if bytes.IndexByte(name, '\\') >= 0 {
+			name, _ = appendUnescaped(nil, name) // A name with a bad escape matches no field.
+		}
+		value := s.value()
+		if len(value) == 0 || value[0] != '"' && !isNull(value) || len(row.cells)+len(added) >= 2*maxColumns {
+			s.fail("a column's text or null")
+			return
+		}
+		text := span{uint32(s.at - len(value)), uint32(s.at)}
+		if i := row.layout.findField(name, next); i >= 0 {
+			row.cells[i].exact, next = text, i+1
+			continue
+		}
+		added, names = append(added, cell{exact: text}), append(append(names, name...), nameEnd...)
+	}
+	d.added, d.scratch = added, names
+	if len(added) == 0 || s.err != nil {
+		return
+	}
+	wider := row.layout.withFieldless(names, table)
+	if len(wider.columns) != len(row.cells)+len(added) {
+		s.fail("names without a NUL")
+		return
+	}
+	cells := d.newCells(len(wider.columns))
+	copy(cells[copy(cells, row.cells):], added)
+	row.layout, row.cells = wider, cells
+}
+
+// nameEnd follows each name in a list of them. PostgreSQL allows it in no name.
+const nameEnd = "\x00"
+
+// findField returns the index of a field, or -1. The search begins at from, since a header keeps the fields' order.
+func (l *layout) findField(name []byte, from int) int {
+	for n := range l.columns {
+		i := (from + n) % len(l.columns)
+		if c := &l.columns[i]; cmp.Or(c.Field, c.Name) == string(name) {
+			return i
+		}
+	}
+	return -1
+}
+
+// withFieldless returns the layout that has the named columns after those of l.
+func (l *layout) withFieldless(names []byte, table *Table) *layout {
+	if wider := l.wider[string(names)]; wider != nil {
+		return wider
+	}
+	wider := &layout{index: map[string]int{}}
+	for _, column := range l.columns {
+		wider.add(column)
+	}
+	for name := range strings.SplitSeq(strings.TrimSuffix(string(names), nameEnd), nameEnd) {
+		column := Column{Name: name}
+		if table != nil {
+			column = columnOfField(table.Fieldless, name)
+		}
+		wider.add(column)
+	}
+	remember(&l.wider, string(names), wider)
+	return wider
+}
