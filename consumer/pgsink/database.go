@@ -22,6 +22,7 @@ import (
 // database is the connection to the target, with a queue of statements that go out together.
 type database struct {
 	conn     *pgx.Conn
+	pooled   bool
 	prepared map[string]string // names by SQL
 	keywords []string
 
@@ -36,20 +37,24 @@ type queued struct {
 	row func(values [][]byte)
 }
 
-// Every statement of ours finds rows by key, and must do so by index whatever the statistics say:
-// those of a table that is being filled are always out of date.
-const sessionSettings = `SET enable_hashjoin = off; SET enable_mergejoin = off; SET enable_seqscan = off;
-	SET enable_memoize = off; SET jit = off; SET idle_in_transaction_session_timeout = %d`
+func sessionSettings(cfg *config.Sink) map[string]string {
+	idle := max(2*cfg.SessionTimeout, time.Minute)
+	return map[string]string{
+		// Every statement of ours finds rows by key, and must do so by index whatever the statistics say:
+		// those of a table that is being filled are always out of date.
+		"enable_hashjoin": "off", "enable_mergejoin": "off", "enable_seqscan": "off", "enable_memoize": "off", "jit": "off",
+		// An instance that is frozen must not hold its locks for ever.
+		"idle_in_transaction_session_timeout": strconv.FormatInt(idle.Milliseconds(), 10),
+	}
+}
 
 func connect(ctx context.Context, cfg *config.Sink) (*database, error) {
 	conn, err := postgres.ConnectAsApplication(ctx, cfg.Database, "sink "+cfg.Name)
 	if err != nil {
 		return nil, err
 	}
-	// A copy that is frozen must not hold its locks for ever.
-	idle := max(2*cfg.SessionTimeout, time.Minute)
-	db := &database{conn: conn, prepared: map[string]string{}, batch: &pgconn.Batch{}}
-	if _, err = conn.Exec(ctx, fmt.Sprintf(sessionSettings, idle.Milliseconds())); err == nil {
+	db := &database{conn: conn, pooled: postgres.Pooled(conn.PgConn()), prepared: map[string]string{}, batch: &pgconn.Batch{}}
+	if err = postgres.Set(ctx, conn, sessionSettings(cfg)); err == nil {
 		err = conn.QueryRow(ctx, "SELECT array_agg(word) FROM pg_get_keywords() WHERE catcode <> 'U'").Scan(&db.keywords)
 	}
 	if err != nil {
@@ -77,20 +82,33 @@ var binaryFormat = []int16{pgtype.BinaryFormatCode}
 
 // queue adds a statement without parameters.
 func (db *database) queue(sql string) {
+	db.queuePreamble()
 	db.batch.ExecParams(sql, nil, nil, nil, binaryFormat)
 	db.queued = append(db.queued, queued{})
 }
 
+// queuePreamble begins a batch with the settings that a pooled connection needs in each transaction.
+func (db *database) queuePreamble() {
+	if !db.pooled || len(db.queued) > 0 {
+		return
+	}
+	for _, sql := range postgres.Preamble(db.conn.PgConn()) {
+		db.batch.ExecParams(sql, nil, nil, nil, binaryFormat)
+		db.queued = append(db.queued, queued{})
+	}
+}
+
 // queueRows adds the statement that sql makes of a subquery over r. For many rows it is planned afresh,
-// for the table's present size; for one it is prepared.
+// for the table's present size; for one it is prepared, unless the connection is pooled.
 func (db *database) queueRows(ctx context.Context, r *rows, sql func(source string) string, row func([][]byte)) error {
 	if r.count == 0 {
 		return nil
 	}
+	db.queuePreamble()
 	const maxPrepared = 2000
 	text, params := sql(r.source()), r.params()
 	name, prepared := db.prepared[text]
-	if !prepared && r.count == 1 && len(db.prepared) < maxPrepared {
+	if !prepared && !db.pooled && r.count == 1 && len(db.prepared) < maxPrepared {
 		name, prepared = "walpost_"+strconv.Itoa(len(db.prepared)), true
 		if _, err := db.conn.PgConn().Prepare(ctx, name, text, nil); err != nil {
 			return err

@@ -82,10 +82,10 @@ func TestATargetIsReadFromItsURL(t *testing.T) {
 		wantSame(t, pipeline.Sinks[0].Database, want)
 	}
 	for url, want := range map[string]string{
-		"jdbc:mysql://db/shop":           "--set: connection.url: must start with postgres://",
-		"postgres://a@one,two/shop":      "--set: connection.url: names several hosts",
-		"postgres://a@db:99999/shop":     "--set: connection.url: its port is not",
-		"postgres://a@db/shop?options=x": "--set: connection.url: has a parameter that is not supported",
+		"jdbc:mysql://db/shop":          "--set: connection.url: must start with postgres://",
+		"postgres://a@one,two/shop":     "--set: connection.url: names several hosts",
+		"postgres://a@db:99999/shop":    "--set: connection.url: its port is not",
+		"postgres://a@db/shop?sslcrl=x": "--set: connection.url: has a parameter that is not supported",
 	} {
 		_, err := target(url)
 		wantMistakes(t, err, want)

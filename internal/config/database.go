@@ -29,6 +29,14 @@ type Database struct {
 	InitialStatements []string
 	// SearchPath, if not empty, takes the place of the role's own.
 	SearchPath string
+	// Settings are the others from libpq's options, by their names in lower case. Those that walpost pins override them.
+	Settings map[string]string
+	// RoutingOptions is the rest of options, which a hosted service's proxy reads from the startup message.
+	RoutingOptions string
+	// ChannelBinding and RequireAuth are libpq's channel_binding and require_auth. Empty is libpq's default.
+	ChannelBinding, RequireAuth string
+	// DirectTLS is sslnegotiation=direct.
+	DirectTLS bool
 
 	// The rest is not read from properties.
 
@@ -90,6 +98,9 @@ func splitStatements(text string) []string {
 // secureDatabase reads the options that sources and sinks share.
 func (s *settings) secureDatabase(db *Database, likeLibpq bool) {
 	db.SSLMode = choice[SSLMode](s, "sslmode")
+	if db.IsTarget {
+		s.readLibpqOptions(db)
+	}
 	if s.boolean("iam.enabled") {
 		db.IAM = &AWS{Region: s.text("iam.region")}
 	}

@@ -25,6 +25,11 @@ var targetProperties = []section{{
 		{name: "connection.iam.enabled", def: "false", doc: "As `database.iam.enabled`."},
 		{name: "connection.iam.region", doc: "As `database.iam.region`."},
 		{name: "connection.currentSchema", doc: "The `search_path` of the sink's sessions."},
+		{name: "connection.options", doc: "As `database.options`."},
+		{name: "connection.channelBinding", values: channelBindings, doc: "As `database.channelBinding`. A URL may call it `channel_binding`."},
+		{name: "connection.requireAuth", doc: "The login methods that the server may ask for, as libpq's `require_auth`, which a URL may call it."},
+		{name: "connection.sslNegotiation", def: "postgres", values: []string{"postgres", "direct"}, doc: "With `direct`, TLS begins without asking the server first."},
+		{name: "connection.targetServerType", values: targetServerTypes, doc: "With `primary` or `read-write`, an address of the host that leads to a standby is skipped. A URL may call it `target_session_attrs`."},
 	},
 }}
 
@@ -33,7 +38,20 @@ var urlParameters = map[string]string{
 	"user": "username", "password": "password", "currentSchema": "currentSchema",
 	"sslmode": "sslmode", "sslrootcert": "sslrootcert", "sslcert": "sslcert", "sslkey": "sslkey", "sslpassword": "sslpassword",
 	"sslfactory": "sslfactory", "iam.enabled": "iam.enabled", "iam.region": "iam.region",
+	"options": "options", "channel_binding": "channelBinding", "channelBinding": "channelBinding",
+	"require_auth": "requireAuth", "requireAuth": "requireAuth", "sslnegotiation": "sslNegotiation", "sslNegotiation": "sslNegotiation",
+	"target_session_attrs": "targetServerType", "targetServerType": "targetServerType",
+	"schema": "currentSchema", "search_path": "currentSchema",
 }
+
+// harmlessParameters tune libpq, Prisma or another client that a hosted service's URL was written for.
+// They bear on neither data nor security.
+const harmlessParameters = `application_name fallback_application_name connect_timeout client_encoding keepalives keepalives_idle
+	keepalives_interval keepalives_count tcp_user_timeout sslcompression sslsni load_balance_hosts loadBalanceHosts
+	pgbouncer connection_limit pool_timeout socket_timeout statement_cache_size statement_cache_capacity
+	default_query_exec_mode pool_max_conns pool_min_conns uselibpqcompat supa`
+
+var targetServerTypes = []string{"any", "primary", "master", "read-write", "preferPrimary"}
 
 // databaseURL reads the target of a sink. No message quotes the URL, since it may hold a password.
 func (s *settings) databaseURL() Database {
@@ -42,7 +60,7 @@ func (s *settings) databaseURL() Database {
 	c.require("url")
 	db := Database{Port: defaultPort, IsTarget: true}
 	if target := c.parseURL(); target != nil {
-		db.Host, db.Name = cmp.Or(target.Query().Get("host"), target.Hostname(), "localhost"), strings.TrimPrefix(target.Path, "/")
+		db.Host, db.Name = cmp.Or(target.Query().Get("host"), target.Hostname(), "localhost"), cmp.Or(target.Query().Get("dbname"), strings.TrimPrefix(target.Path, "/"))
 		if text := cmp.Or(target.Query().Get("port"), target.Port()); text != "" {
 			port, err := strconv.ParseUint(text, 10, 16)
 			if db.Port = uint16(port); err != nil || port == 0 {
@@ -55,6 +73,13 @@ func (s *settings) databaseURL() Database {
 	db.User, db.Password, db.SearchPath = c.text("username"), c.secret("password"), c.text("currentSchema")
 	db.Name = cmp.Or(db.Name, db.User)
 	c.secureDatabase(&db, !strings.HasPrefix(c.text("url"), "jdbc:"))
+	db.RequireAuth, db.DirectTLS = c.text("requireAuth"), choice[string](c, "sslNegotiation") == "direct"
+	if db.DirectTLS && slices.Contains([]SSLMode{SSLDisable, SSLAllow, SSLPrefer}, db.SSLMode) {
+		c.fail("sslNegotiation", "direct needs sslmode=require or a stricter mode")
+	}
+	if wanted := choice[string](c, "targetServerType"); slices.Contains([]string{"primary", "master", "read-write"}, wanted) {
+		db.ServerType = ServerPrimary
+	}
 	return db
 }
 
@@ -97,7 +122,8 @@ func (s *settings) spreadURL(target *url.URL) {
 		switch name, known := urlParameters[parameter]; {
 		case known:
 			add(name, query.Get(parameter))
-		case indexFold(strings.Fields(jdbcTuning+" host port ssl application_name connect_timeout"), parameter) < 0:
+		case strings.EqualFold(parameter, "gssencmode") && query.Get(parameter) != "require": // walpost has no GSSAPI.
+		case indexFold(strings.Fields("host port dbname ssl "+jdbcTuning+" "+harmlessParameters), parameter) < 0:
 			s.fail("url", "has a parameter that is not supported; those that are: %s", strings.Join(slices.Sorted(maps.Keys(urlParameters)), ", "))
 		}
 	}

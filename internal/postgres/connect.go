@@ -2,6 +2,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"fmt"
@@ -32,7 +33,8 @@ var keepAlive = net.KeepAliveConfig{Enable: true, Idle: 20 * time.Second, Interv
 // of the server, database and role. The purpose shows in pg_stat_activity. A context that ends during a statement
 // cancels it on the server too, and closes the session.
 //
-// The search_path is pg_catalog alone. SET LOCAL search_path TO DEFAULT gives one transaction the role's own.
+// The search_path is pg_catalog alone. [ApplicationSearchPath] gives one transaction the role's own.
+// A target may be behind a pooler, so change its settings with [Set] and never with SET.
 // Text from a SQL_ASCII database arrives as it is stored, and so may not be valid UTF-8.
 func Connect(ctx context.Context, db config.Database, purpose string) (*pgx.Conn, error) {
 	return connect(ctx, db, purpose, catalogOnly)
@@ -49,11 +51,10 @@ func connect(ctx context.Context, db config.Database, purpose string, settings m
 	if err != nil {
 		return nil, err
 	}
-	cfg, err := configure(ctx, db, purpose)
+	cfg, err := configure(ctx, db, purpose, settings)
 	if err != nil {
 		return nil, err
 	}
-	cfg.AfterConnect = prepareSession(db.InitialStatements, settings)
 	conn, err := pgx.ConnectConfig(ctx, cfg)
 	if err != nil {
 		return nil, explain(db, err)
@@ -69,14 +70,14 @@ func ConnectReplication(ctx context.Context, db config.Database, purpose string,
 	if err != nil {
 		return nil, err
 	}
-	cfg, err := configure(ctx, db, purpose)
+	all := maps.Clone(catalogOnly)
+	maps.Copy(all, settings)
+	db.InitialStatements = nil
+	cfg, err := configure(ctx, db, purpose, all)
 	if err != nil {
 		return nil, err
 	}
-	all := maps.Clone(catalogOnly)
-	maps.Copy(all, settings)
 	cfg.RuntimeParams["replication"] = "database"
-	cfg.AfterConnect = prepareSession(nil, all)
 	conn, err := pgconn.ConnectConfig(ctx, &cfg.Config)
 	if err != nil {
 		return nil, explain(db, err)
@@ -101,7 +102,7 @@ func SameServer(db config.Database, conn *pgconn.PgConn) config.Database {
 	return db
 }
 
-func configure(ctx context.Context, db config.Database, purpose string) (*pgx.ConnConfig, error) {
+func configure(ctx context.Context, db config.Database, purpose string, settings map[string]string) (*pgx.ConnConfig, error) {
 	// pgx fills the gaps from the PG* variables. Each that could change where or how we connect is closed here,
 	// which leaves PGPASSWORD and ~/.pgpass for a missing password.
 	query := url.Values{
@@ -122,10 +123,12 @@ func configure(ctx context.Context, db config.Database, purpose string) (*pgx.Co
 		}
 	}
 	cfg.ConnectTimeout, cfg.ValidateConnect = connectTimeout, demandRole(db.ServerType)
-	cfg.RuntimeParams = maps.Clone(pinned)
-	cfg.RuntimeParams["application_name"] = "walpost " + purpose
-	if db.SearchPath != "" {
-		cfg.RuntimeParams["search_path"] = db.SearchPath
+	cfg.ChannelBinding, cfg.RequireAuth = cmp.Or(db.ChannelBinding, cfg.ChannelBinding), cmp.Or(db.RequireAuth, cfg.RequireAuth)
+	applicationName, w := "walpost "+purpose, &wire{}
+	cfg.RuntimeParams, cfg.AfterConnect = startupParameters(db, applicationName), prepareSession(db, applicationName, settings, w)
+	if db.IsTarget {
+		// This mode names no prepared statement, and takes no more round trips than the default.
+		cfg.BuildFrontend, cfg.DefaultQueryExecMode = w.frontend, pgx.QueryExecModeCacheDescribe
 	}
 	route(&cfg.Config, db)
 	return cfg, nil
@@ -155,6 +158,9 @@ func route(cfg *pgconn.Config, db config.Database) {
 		secure = db.TLS
 	}
 	secure = certs.ForHost(secure, db.Host)
+	if db.DirectTLS {
+		secure.NextProtos, cfg.SSLNegotiation = []string{"postgresql"}, "direct"
+	}
 	switch db.SSLMode {
 	case config.SSLAllow:
 		cfg.Fallbacks = []*pgconn.FallbackConfig{{Host: cfg.Host, Port: cfg.Port, TLSConfig: secure}}

@@ -35,6 +35,9 @@ func Transient(err error) bool {
 	if errors.Is(err, errWrongRole) {
 		return true
 	}
+	if server, ok := errors.AsType[*pgconn.PgError](err); ok && fromProxy(server) {
+		return true
+	}
 	if code := Code(err); code != "" {
 		switch code {
 		case "40001", "40P01", // serialization failure, deadlock
@@ -44,12 +47,20 @@ func Transient(err error) bool {
 			return true
 		}
 		// Connection exceptions but for a protocol violation, and a lack of resources.
-		return (strings.HasPrefix(code, "08") && code != "08P01") || strings.HasPrefix(code, "53")
+		return (strings.HasPrefix(code, "08") && code != protocolViolation) || strings.HasPrefix(code, "53")
 	}
 	_, network := errors.AsType[net.Error](err)
 	return network || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
 		errors.Is(err, context.DeadlineExceeded) || errors.Is(err, pgconn.ErrConnClosed)
 }
+
+// fromProxy reports whether a pooler or proxy has made up an error, as it does while it has no server to offer.
+// PostgreSQL names the routine in each of its own. PgBouncer gives every cause the code 08P01; others use XX000.
+func fromProxy(server *pgconn.PgError) bool {
+	return server.Routine == "" && (server.Code == protocolViolation || server.Code == internalError)
+}
+
+const protocolViolation, internalError = "08P01", "XX000"
 
 // names are the properties that a cure refers to, which a source and a sink call differently.
 type names struct{ address, user, password, database, tlsPrefix string }
@@ -70,6 +81,9 @@ func diagnose(db config.Database, err error) string {
 	n := namesFor(db)
 	if statement, ok := errors.AsType[*initialStatementError](err); ok {
 		return statement.Error()
+	}
+	if errors.Is(err, errPooledSource) {
+		return errPooledSource.Error() + directAddress
 	}
 	if errors.Is(err, errWrongRole) && db.ServerType == config.ServerPrimary {
 		return "it is a standby, and database.targetServerType asks for a primary"
@@ -98,11 +112,19 @@ func diagnose(db config.Database, err error) string {
 	case (errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)) && db.TLS != nil && db.TLS.GetClientCertificate != nil:
 		// Under TLS 1.3 a server judges the client after the handshake, and its reset can overtake its alert.
 		return fmt.Sprintf("it has hung up, as it does on a client certificate that it rejects; set %s to one that it trusts", tlsProperties.Identity)
+	case strings.Contains(last, "channel binding required"):
+		return "channel_binding=require is set, but the server does not offer a SCRAM-SHA-256-PLUS login over TLS; " +
+			"use the address that does, or set channel_binding=prefer"
+	case strings.Contains(last, "require_auth"):
+		return last + "; have the server ask for a method in require_auth"
 	case strings.Contains(last, "server refused TLS"):
 		return fmt.Sprintf("it has no TLS, which %ssslmode=%s demands; turn on ssl at the server, or lower the mode", n.tlsPrefix, db.SSLMode)
 	}
 	return fmt.Sprintf("%s; check that %s lead to a PostgreSQL server", last, n.address)
 }
+
+const directAddress = " such as PgBouncer, which cannot serve a source; set database.hostname and database.port " +
+	"to the server itself (a hosted service calls that the direct connection)"
 
 // notAdmitted is the code of a refusal by pg_hba.conf, which one of the attempts with and without TLS often meets.
 const notAdmitted = "28000"
@@ -145,8 +167,10 @@ func cure(db config.Database, n names, server *pgconn.PgError) string {
 		return "; walpost needs PostgreSQL 14 or later"
 	case code == "53300":
 		return "; end some sessions, or raise the limit that it names"
-	case code == "08P01":
-		return "; if this is a pooler such as PgBouncer, connect to the server itself"
+	case code == protocolViolation && !db.IsTarget && strings.Contains(server.Message, "startup parameter"):
+		return "; " + errPooledSource.Error() + directAddress
+	case fromProxy(server):
+		return fmt.Sprintf("; a pooler or proxy says so: check its log, %s and %s", n.user, n.password)
 	}
 	return ""
 }
