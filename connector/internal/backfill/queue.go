@@ -12,7 +12,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/walpost/walpost/connector/internal/catalog"
-	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/monitor"
 	"github.com/walpost/walpost/offsets"
 )
@@ -26,8 +25,8 @@ func (r *Runner) Add(table *offsets.Table, backfill offsets.Backfill) {
 	r.state.Touch(table)
 	// One that we asked for ourselves, and have not begun, does what the signal wants.
 	if n := len(table.Backfills); n > 0 && backfill.Filter == "" && backfill.Surrogate == "" {
-		if last := table.Backfills[n-1]; last.Signal == "" && last.Rows == 0 && (r.job == nil || r.job.backfill != last) {
-			last.Signal = backfill.Signal
+		if last := table.Backfills[n-1]; last.Signal == "" && last.Since == nil {
+			last.Signal, last.Floor, last.From = backfill.Signal, last.Floor || backfill.Floor, max(last.From, backfill.From)
 			return
 		}
 	}
@@ -138,8 +137,8 @@ func (r *Runner) leave() {
 func (r *Runner) conclude(ctx context.Context, table *offsets.Table, b *offsets.Backfill, failure error) error {
 	names := r.names(b.Signal)
 	if j := r.job; j != nil && j.backfill == b {
-		if r.leave(); failure == nil && b.Floor {
-			r.emitter.Floor(j.table, *b.Since, envelope.FloorSnapshot)
+		if r.leave(); failure == nil && b.Filter == "" {
+			r.emitter.EndRead(j.table, &b.Reading)
 		}
 	}
 	table.Backfills = slices.DeleteFunc(table.Backfills, func(other *offsets.Backfill) bool { return other == b })

@@ -89,7 +89,7 @@ type Result struct {
 func New(cfg *config.Source, db config.Database, log *slog.Logger, tables *catalog.Catalog, state *offsets.State, emitter *emit.Emitter) *Runner {
 	return &Runner{
 		cfg: cfg, log: log, state: state, emitter: emitter,
-		reader:   reader{cfg: cfg, db: db, log: log, catalog: tables, marks: watermarks{cfg: &cfg.Signals, log: log}},
+		reader:   reader{cfg: cfg, db: db, log: log, catalog: tables, marks: watermarks{cfg: cfg, log: log}},
 		requests: make(chan request, 1), results: make(chan Result, 1),
 	}
 }

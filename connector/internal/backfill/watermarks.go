@@ -20,10 +20,10 @@ import (
 
 // watermarks writes Debezium's rows into the signal table around each chunk.
 //
-// A window goes by the log's position, and so needs no watermark. The closing one still has a use: its commit
-// flushes the log, so that a chunk never shows what an asynchronous commit could yet lose.
+// A window goes by the log's position, and so needs no watermark. With or without watermarks, a window closes only
+// once the log is flushed, so that a chunk never shows an asynchronous commit that a crash could yet lose.
 type watermarks struct {
-	cfg *config.Signals
+	cfg *config.Source
 	log *slog.Logger
 	// off is set once the table has proved unwritable.
 	off bool
@@ -31,10 +31,12 @@ type watermarks struct {
 	id, opened string // of the open watermark, if there is one
 }
 
-func (w *watermarks) table() string { return postgres.Identifier(w.cfg.Schema, w.cfg.Table) }
+func (w *watermarks) table() string {
+	return postgres.Identifier(w.cfg.Signals.Schema, w.cfg.Signals.Table)
+}
 
 func (w *watermarks) open(ctx context.Context, conn *pgx.Conn, req *request) error {
-	if w.id = ""; w.off || w.cfg.ReadOnly || w.cfg.Table == "" {
+	if w.id = ""; w.off || w.cfg.Signals.ReadOnly || w.cfg.Signals.Table == "" {
 		return nil
 	}
 	w.id, w.opened = uuid.NewString(), now()
@@ -46,7 +48,7 @@ func (w *watermarks) open(ctx context.Context, conn *pgx.Conn, req *request) err
 func (w *watermarks) close(ctx context.Context, conn *pgx.Conn, req *request) (offsets.LSN, error) {
 	if w.id != "" && !w.off {
 		statement := w.insert(req, "-close", signal.WindowClose, now())
-		if w.cfg.DeleteWatermarks {
+		if w.cfg.Signals.DeleteWatermarks {
 			// The columns go by their places, whatever their names.
 			statement = fmt.Sprintf("DELETE FROM %[1]s AS s WHERE s.ctid IN (SELECT ctid FROM %[1]s AS t (id) WHERE t.id = %[2]s)",
 				w.table(), postgres.Literal(w.id+"-open"))
@@ -55,7 +57,7 @@ func (w *watermarks) close(ctx context.Context, conn *pgx.Conn, req *request) (o
 			return lsn, err
 		}
 	}
-	return query.Flushed(ctx, conn)
+	return query.AwaitFlush(ctx, conn, w.cfg)
 }
 
 // write commits a statement without waiting for standbys. It returns a position between that and its commit.

@@ -125,9 +125,17 @@ func (e *Emitter) announceFresh(t *Table, version envelope.Version) error {
 	return e.Announce(t, version)
 }
 
-// Floor tells consumers that the table's rows below version are gone.
-func (e *Emitter) Floor(t *Table, version envelope.Version, cause envelope.FloorCause) {
+// floor tells consumers that the table's older rows are gone. The caller sets the floor's version and cause.
+func (e *Emitter) floor(t *Table, floor envelope.Floor) {
 	if e.describes(t) {
-		e.batch.AddFloor(envelope.Floor{Topic: t.Topic.Name, Schema: t.Schema, Name: t.Name, Version: version, Cause: cause})
+		floor.Topic, floor.Schema, floor.Name = t.Topic.Name, t.Schema, t.Name
+		e.batch.AddFloor(floor)
+	}
+}
+
+// EndRead notes that a snapshot or a backfill has published every row of a table.
+func (e *Emitter) EndRead(t *Table, reading *offsets.Reading) {
+	if reading.Floor {
+		e.floor(t, envelope.Floor{Version: *reading.Since, Cause: envelope.FloorSnapshot, Request: reading.Signal})
 	}
 }

@@ -26,7 +26,7 @@ func (e *Emitter) Truncate(ctx context.Context, tables []*Table, event *plan.Eve
 
 func (e *Emitter) truncate(ctx context.Context, t *Table, event *plan.Event) error {
 	if !e.transaction.replay {
-		e.Floor(t, event.Version, envelope.FloorTruncate)
+		e.floor(t, envelope.Floor{Version: event.Version, Cause: envelope.FloorTruncate})
 	}
 	// A compacted topic refuses a record without a key.
 	if t.Topic.Compacted || e.skipped[envelope.OpTruncate] {

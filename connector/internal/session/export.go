@@ -123,7 +123,7 @@ func (s *session) exportWithoutSlot(ctx context.Context) error {
 	if err := tx.QueryRow(ctx, "SELECT pg_export_snapshot()").Scan(&export.Name); err != nil {
 		return fmt.Errorf("exporting a snapshot: %w", err)
 	}
-	if export.Point, err = query.Flushed(ctx, s.conn); err != nil {
+	if export.Point, err = query.AwaitFlush(ctx, s.conn, s.cfg); err != nil {
 		return err
 	}
 	s.reach(export.Point)

@@ -198,8 +198,8 @@ func (s *Snapshot) conclude(ctx context.Context, j *job, failure error) error {
 		outcome.Failure, status = failure.Error(), "SQL_EXCEPTION"
 		monitor.From(ctx).CountError(monitor.SnapshotFailed)
 		s.env.Emitter.Log(slog.LevelError, "snapshot failed", "table", outcome.Table, "signal", outcome.Signal, "error", failure)
-	case j.progress.Floor && j.query == "":
-		s.env.Emitter.Floor(j.table, *j.progress.Since, envelope.FloorSnapshot)
+	case j.query == "":
+		s.env.Emitter.EndRead(j.table, &j.progress.Reading)
 		fallthrough
 	default:
 		s.env.Emitter.Log(slog.LevelInfo, "table copied", "table", outcome.Table, "rows", outcome.Rows)
