@@ -3,6 +3,7 @@ package envelope
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -12,12 +13,11 @@ import (
 // A control record commits in the same Kafka transaction as the events it speaks of, or an earlier one.
 func ControlTopic(prefix string) string { return "__walpost-control." + prefix }
 
-// ControlFormat is the version of [Control] that this package writes.
+// ControlFormat is the format of a [Control] record that every release can read.
 const ControlFormat = 1
 
-// MoneyControlFormat is the format of a [Table] that has money in a locale other than C, and the highest format that
-// this package reads. A reader of format 1 would write such money as another amount, and must stop instead.
-const MoneyControlFormat = 2
+// latestControlFormat is the highest format that this package reads. [Control.Encode] says which records have it.
+const latestControlFormat = 2
 
 // Control is the value of a record on the control topic, in JSON. One of its pointers is set;
 // a reader skips a record in which it knows none.
@@ -29,14 +29,26 @@ type Control struct {
 	Server *Server `json:"server,omitempty"`
 }
 
-// ParseControl reads the value of a record on the control topic. It refuses a format newer than [MoneyControlFormat].
+// Encode returns the value of the record, with the lowest format whose readers cannot get the record wrong. A reader of
+// format 1 would write money of another locale as another amount, and take a truncate's deletes for the source's.
+func (c Control) Encode() ([]byte, error) {
+	c.Format = ControlFormat
+	localMoney := func(column Column) bool { return column.MoneyDigits != nil && *column.MoneyDigits != 2 }
+	if c.Floor != nil && c.Floor.Deletes ||
+		c.Table != nil && slices.ContainsFunc(slices.Concat(c.Table.Columns, c.Table.Fieldless), localMoney) {
+		c.Format = latestControlFormat
+	}
+	return json.Marshal(c)
+}
+
+// ParseControl reads the value of a record on the control topic. It refuses a format that is newer than this package.
 func ParseControl(value []byte) (Control, error) {
 	var c Control
 	err := json.Unmarshal(value, &c)
 	switch {
-	case c.Format > MoneyControlFormat: // A newer format may not fit the fields, so this comes first.
+	case c.Format > latestControlFormat: // A newer format may not fit the fields, so this comes first.
 		return Control{}, fmt.Errorf("a control record has format %d, and this release reads up to %d; upgrade it",
-			c.Format, MoneyControlFormat)
+			c.Format, latestControlFormat)
 	case err != nil:
 		return Control{}, fmt.Errorf("a control record is damaged: %w", err)
 	}
@@ -121,6 +133,8 @@ type Floor struct {
 	// Ends holds an offset for each partition, by its number. The record before an end may be aborted
 	// or a transaction marker.
 	Ends []int64 `json:"ends"`
+	// Deletes is set if deletes with [HeaderMissed] follow a truncate.
+	Deletes bool `json:"deletes,omitempty"`
 	// TopicID is Kafka's ID of Topic, in base64. Ends mean nothing in a topic that was made anew, which has another ID.
 	TopicID string `json:"topicId,omitempty"`
 	// Request is the ID of the request or signal that had the table read again, if there was one.

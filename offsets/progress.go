@@ -28,6 +28,12 @@ type Table struct {
 	// Definition is the table's keys and user-defined types as the stream last knew them. A backlog is decoded by the
 	// definition, since the catalog may have changed. The connector's catalog package owns the format.
 	Definition json.RawMessage `json:"definition,omitempty"`
+	// Sweep is the unfinished search of the table's topic for stale keys, if there is one.
+	Sweep *Sweep `json:"sweep,omitempty"`
+	// Truncated is the version of the table's last truncate.
+	Truncated *envelope.Version `json:"truncated,omitempty"`
+	// Dropped is set for a partition that was dropped. Its topic is swept once the stream has reached this position.
+	Dropped LSN `json:"dropped,omitempty"`
 	// Warnings are what `walpost status` says about the table, by subject.
 	Warnings map[string]Warning `json:"warnings,omitempty"`
 }
@@ -42,7 +48,8 @@ type Warning struct {
 
 // empty reports whether there is nothing to remember.
 func (t *Table) empty() bool {
-	return t.OID == 0 && t.Shape == "" && len(t.Readings()) == 0 && len(t.Warnings) == 0 && t.Coverage == nil
+	return t.OID == 0 && t.Shape == "" && len(t.Readings()) == 0 && len(t.Warnings) == 0 &&
+		t.Coverage == nil && t.Sweep == nil && t.Dropped == 0
 }
 
 // String returns schema.table, unquoted.
@@ -70,6 +77,8 @@ type Reading struct {
 	Floor bool `json:"floor,omitempty"`
 	// Since is the version of the first rows, once there are any.
 	Since *envelope.Version `json:"since,omitempty"`
+	// Cut is where the table's topic ended when the read began. It is nil if the topic was empty, or needs no sweep.
+	Cut *Cut `json:"cut,omitempty"`
 	// Key names the columns and types that the stored keys are values of. If it changes they mean nothing.
 	Key string `json:"key,omitempty"`
 	// Rows is how many were published, and Total an estimate of how many there are.

@@ -2,7 +2,6 @@ package session
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"time"
 
@@ -25,7 +24,7 @@ func (s *session) announceServer(ctx context.Context) error {
 			return fmt.Errorf("asking the source for its system ID: %w", err)
 		}
 	}
-	value, err := json.Marshal(envelope.Control{Format: envelope.ControlFormat, Server: &server})
+	value, err := envelope.Control{Server: &server}.Encode()
 	if err != nil {
 		return fmt.Errorf("encoding the source's identity: %w", err)
 	}
