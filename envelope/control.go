@@ -111,8 +111,8 @@ type Column struct {
 	NotNull bool `json:"notNull,omitempty"`
 	// Bytes is the binary.handling.mode of a column whose bytes are sent as a string.
 	Bytes string `json:"bytes,omitempty"`
-	// Nondeterministic is set on a key column whose collation holds different strings equal.
-	Nondeterministic bool `json:"nondeterministic,omitempty"`
+	// Deterministic is set on a key column that has a collation. It is false if that holds different strings equal.
+	Deterministic *bool `json:"deterministic,omitempty"`
 	// Position is set for a fieldless column. It is the column's place among all that the table describes, from 1.
 	Position int `json:"position,omitempty"`
 	// MoneyDigits is set if the column holds money. It is the number of fraction digits of the source's lc_monetary.
