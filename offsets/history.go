@@ -20,6 +20,8 @@ type Coverage struct {
 	Path uint32 `json:"path,omitempty"`
 	// Generated counts the generated columns that are published.
 	Generated int `json:"generated,omitempty"`
+	// Restricted is set if the publication has a row filter or a column list for the table.
+	Restricted bool `json:"restricted,omitempty"`
 	// Partition is set for a partition that is published under its own name.
 	Partition bool `json:"partition,omitempty"`
 	// Heaps holds the table or, for a root, its leaf partitions, ordered by OID.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/walpost/walpost/connector/internal/wal"
 	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/internal/finding"
 )
@@ -82,6 +83,13 @@ func (i *inspection) server(ctx context.Context) error {
 		add(finding.Finding{
 			Severity: finding.Error, Property: "database.hostname", Cure: "set database.hostname to the primary",
 			Problem: "the server is a standby, and before PostgreSQL 16 a standby cannot decode its log",
+		})
+	}
+	if i.Slot != nil && i.Slot.TwoPhase {
+		i.found.Add(finding.Finding{
+			Severity: finding.Error, Check: finding.Slot, Property: "slot.name", SQL: wal.WithoutTwoPhase(i.Slot.Name),
+			Problem: "slot " + i.Slot.Name + " has two_phase, so the first prepared transaction stops the connector",
+			Cure:    "stop the connector, and replace the slot by a copy, which keeps the position and has no two_phase",
 		})
 	}
 	if i.Slot != nil && i.Slot.WALStatus == "unreserved" {

@@ -109,7 +109,7 @@ func (i *inspection) claim(owners map[string]publication.Table, t publication.Ta
 func shapeOf(t *emit.Table) *envelope.Table {
 	shape := t.Shape()
 	if !t.Described() {
-		shape.Columns = nil
+		shape.Columns, shape.Fieldless = nil, nil
 	}
 	if t.Scattered() {
 		shape.Topic = ""

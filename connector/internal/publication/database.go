@@ -33,6 +33,15 @@ type definition struct {
 	owned, marked                        bool
 }
 
+// Exists reports whether the database has a publication of that name.
+func Exists(ctx context.Context, conn *pgx.Conn, name string) (bool, error) {
+	var exists bool
+	if err := conn.QueryRow(ctx, "SELECT EXISTS (SELECT FROM pg_publication WHERE pubname = $1)", name).Scan(&exists); err != nil {
+		return false, fmt.Errorf("look for publication %s: %w", name, err)
+	}
+	return exists, nil
+}
+
 func readDatabase(ctx context.Context, conn *pgx.Conn, cfg *config.Source) (*database, error) {
 	db := &database{}
 	err := conn.QueryRow(ctx, `

@@ -5,6 +5,7 @@ package publication
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -14,6 +15,9 @@ import (
 	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/internal/finding"
 )
+
+// ErrGone means that a publication which was read from before is missing.
+var ErrGone = errors.New("the publication no longer exists")
 
 // Table is a table under the name that pgoutput gives its changes.
 type Table struct {
@@ -111,9 +115,8 @@ func (k *Keeper) admit(db *database, streams bool) error {
 	}
 	if streams && db.publication.oid == 0 && k.resumed {
 		// Creating it again would hide the gap: PostgreSQL 18 passes over the changes made meanwhile without an error.
-		gone := fmt.Errorf("the publication no longer exists: %s was dropped or renamed, and changes made without it cannot be streamed. "+
-			"If publication.name was changed, change it back. Otherwise drop slot %s, run `walpost offsets FILE reset` and start again, which takes a new snapshot",
-			db.name, k.cfg.Slot.Name)
+		gone := fmt.Errorf("%w: %s was dropped or renamed, and slot %s cannot be read without it. "+
+			"If publication.name was changed, change it back. Otherwise create the publication again", ErrGone, db.name, k.cfg.Slot.Name)
 		if k.rehearsal == nil {
 			return gone
 		}

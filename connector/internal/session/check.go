@@ -127,6 +127,9 @@ func (s *session) checkPosition(ctx context.Context, subject *inspect.Connector)
 		if err == nil {
 			subject.Resuming, err = s.canResume(ctx, system, subject.Slot, debezium)
 		}
+		if err == nil && subject.Resuming && s.state.Gap != "" {
+			err = errors.New(s.state.Gap)
+		}
 		if err != nil {
 			found.Add(finding.FromError(finding.Position, "slot.name", err))
 		}

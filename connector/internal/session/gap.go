@@ -3,18 +3,33 @@ package session
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/walpost/walpost/connector/internal/fault"
+	"github.com/walpost/walpost/connector/internal/publication"
 	"github.com/walpost/walpost/connector/internal/wal"
 	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/internal/postgres"
 	"github.com/walpost/walpost/offsets"
 )
+
+const wrongServer = "Check that database.hostname points to the right server"
 
 // gap is a reason why the changes after the stored position cannot be streamed.
 type gap struct {
 	cause string
-	// cure is a way out that needs no snapshot, if there is one.
-	cure string
+	// fix is a way out that needs no snapshot, if there is one.
+	fix string
+	// undecodable is set if the slot holds changes that were made without the publication.
+	undecodable bool
+}
+
+// continuity is what a session remembers in order to notice what the stream misses.
+type continuity struct {
+	// replay is set until the stream has shown that the server has the history that was published.
+	replay *replay
+	// replaceSlot is set if a new snapshot needs a new slot.
+	replaceSlot bool
 }
 
 // canResume reports whether the stream can go on from the stored position with nothing missed. If it cannot,
@@ -24,31 +39,135 @@ func (s *session) canResume(ctx context.Context, system wal.System, slot *wal.Sl
 		return false, err
 	}
 	found, err := s.logGap(ctx, system)
+	if err == nil && found == (gap{}) {
+		found, err = s.publicationGap(ctx)
+	}
 	if err != nil {
 		return false, err
 	}
 	if found == (gap{}) {
 		found = s.slotGap(slot, debezium)
 	}
+	// Without when_needed, a gap that the stream found is looked for again: the user may have fixed the address.
+	if found == (gap{}) && s.state.Gap != "" && s.snapshotsAtGaps() {
+		found = gap{cause: "the stream has met a gap"}
+	}
 	switch {
 	case found == (gap{}):
 		return true, nil
-	case s.cfg.Snapshot.Mode == config.SnapshotWhenNeeded && !s.releasing:
-		s.log.Warn("the stored position is gone; taking a new snapshot, as snapshot.mode=when_needed asks", "position", s.state.Position.String(), "cause", found.cause)
+	case s.snapshotsAtGaps():
+		s.log.Warn("the stored position is gone; taking a new snapshot, as snapshot.mode=when_needed asks",
+			"position", s.state.Position.String(), "cause", found.cause)
+		s.replaceSlot = found.undecodable || s.state.Gap != ""
 		return false, nil
 	}
-	ways := "To start afresh with a snapshot, run `walpost offsets FILE reset`, or set snapshot.mode=when_needed"
-	if found.cure != "" {
-		ways = found.cure + ". " + ways
+	return false, s.gapError(found)
+}
+
+func (s *session) snapshotsAtGaps() bool {
+	return s.cfg.Snapshot.Mode == config.SnapshotWhenNeeded && !s.releasing
+}
+
+// gapError names a gap and the ways out that restore the copies.
+func (s *session) gapError(found gap) error {
+	var ways string
+	switch {
+	case s.cfg.Snapshot.Mode == config.SnapshotNoData:
+		ways = "To start afresh with a snapshot, start once with snapshot.mode=when_needed. " +
+			"Under no_data a reset of the offsets takes no snapshot, so the copies would stay wrong"
+	case found.undecodable:
+		ways = "Drop the slot with `SELECT pg_drop_replication_slot(" + postgres.Literal(s.cfg.Slot.Name) + ");` and run " +
+			"`walpost offsets FILE reset` to start afresh with a snapshot, or set snapshot.mode=when_needed"
+	default:
+		ways = "To start afresh with a snapshot, run `walpost offsets FILE reset`, or set snapshot.mode=when_needed"
 	}
-	return false, fmt.Errorf("cannot go on from the stored position %s without a gap: %s. %s", s.state.Position, found.cause, ways)
+	if found.fix != "" {
+		ways = found.fix + ". " + ways
+	}
+	return fmt.Errorf("cannot go on from the stored position %s without a gap: %s. %s", s.state.Position, found.cause, ways)
+}
+
+// stopAtGap ends the session at a gap that only the stream shows. The offset keeps the error for `walpost status`,
+// `walpost check` and snapshot.mode=when_needed.
+func (s *session) stopAtGap(ctx context.Context, found gap) error {
+	stop := s.gapError(found)
+	s.state.Gap = stop.Error()
+	if err := s.ship(ctx); err != nil {
+		return err
+	}
+	if s.snapshotsAtGaps() {
+		return fmt.Errorf("%s; %w", found.cause, wal.ErrMoved)
+	}
+	return stop
+}
+
+// unexpected handles a message that is no part of an ordinary stream.
+func (s *session) unexpected(ctx context.Context, m *wal.Message) error {
+	switch m.Kind() {
+	case wal.NoPublication:
+		if covered, err := s.beforeFirstSnapshot(); err != nil || covered && !m.Fatal() {
+			return err
+		}
+		return s.stopAtGap(ctx, gap{undecodable: true, cause: fmt.Sprintf(
+			"slot %s holds changes from before publication %s existed or while it was dropped or renamed, and PostgreSQL cannot send those",
+			s.cfg.Slot.Name, s.cfg.Publication.Name)})
+	case wal.BeginPrepare, wal.CommitPrepared, wal.RollbackPrepared:
+		return fmt.Errorf("slot %s has two_phase, and so sends prepared transactions, which walpost does not read. "+
+			"Replace the slot by a copy, which keeps the position and has no two_phase: %s",
+			s.cfg.Slot.Name, strings.Join(wal.WithoutTwoPhase(s.cfg.Slot.Name), " "))
+	default:
+		return fmt.Errorf("the server sent a message of type %q, which walpost does not read; "+
+			"remove the option that asks for it from slot.stream.params", m.Kind())
+	}
+}
+
+// beforeFirstSnapshot reports whether the stream is only catching up with a snapshot of all the tables that are read.
+func (s *session) beforeFirstSnapshot() (bool, error) {
+	pending := false
+	for _, table := range s.captured {
+		wanted, err := s.cfg.ReadsUnasked(table.Schema, table.Name)
+		if err != nil || wanted && (len(table.Snapshots) == 0 || table.Snapshots[0].Signal != "") {
+			return false, err
+		}
+		pending = pending || wanted
+	}
+	return pending, nil
+}
+
+// publicationGap checks that the publication exists. Creating it again would not bring back the changes made meanwhile.
+func (s *session) publicationGap(ctx context.Context) (gap, error) {
+	name := s.cfg.Publication.Name
+	exists, err := publication.Exists(ctx, s.conn, name)
+	if err != nil || exists {
+		return gap{}, err
+	}
+	found := gap{
+		cause: fmt.Sprintf("the publication no longer exists: %s was dropped or renamed, and changes made without it cannot be streamed", name),
+		fix:   "If publication.name was changed, change it back", undecodable: true,
+	}
+	for table := range s.state.All() {
+		// The publication that walpost would create has neither, and so would publish what they kept out.
+		if table.Coverage != nil && table.Coverage.Restricted {
+			found.fix += ". Otherwise first create the publication again, with the row filter or column list that it had for " + table.String()
+			return found, s.gapError(found)
+		}
+	}
+	return found, nil
 }
 
 // notYet returns a passing fault if the server is of our cluster, and what it lacks is a matter of time.
 // Taking that for a gap would stop the connector in the middle of a failover, or have it read the tables for nothing.
 func (s *session) notYet(system wal.System, slot *wal.Slot) error {
 	o := &s.state.Offset
-	if o.Slot != s.cfg.Slot.Name || (o.SystemID != "" && o.SystemID != system.ID) {
+	otherCluster := o.SystemID != "" && o.SystemID != system.ID
+	switch {
+	case o.Slot != s.cfg.Slot.Name:
+		return nil
+	case system.Standby && !o.Standby && (otherCluster || slot == nil || slot.Synced && slot.Invalid()):
+		// A slot that was made here would hold the standby's log, and the primary's dead rows, for ever.
+		return fmt.Errorf("%w: %s is a standby without a usable slot %s, and the stored position is in a primary's slot. "+
+			"To stream from this standby instead, run `walpost offsets FILE reset`", fault.ErrNotYet, s.db.Host, o.Slot)
+	case otherCluster:
 		return nil
 	}
 	standby := system.Standby && slot != nil && !slot.Invalid()
@@ -66,9 +185,9 @@ func (s *session) notYet(system wal.System, slot *wal.Slot) error {
 
 // checkHeldSlot looks at the slot again now that the stream holds it. Until then another session could advance or
 // replace it, and the server would begin from there without a word.
-func (s *session) checkHeldSlot(ctx context.Context) error {
+func (s *session) checkHeldSlot(ctx context.Context, from offsets.LSN) error {
 	slot, ok, err := wal.FindSlot(ctx, s.conn, s.cfg.Slot.Name)
-	if err == nil && (!ok || slot.Confirmed > s.state.Position.Commit) {
+	if err == nil && (!ok || slot.Confirmed > from) {
 		return fmt.Errorf("slot %s was changed while the stream began; %w", s.cfg.Slot.Name, wal.ErrMoved)
 	}
 	return err
@@ -77,28 +196,27 @@ func (s *session) checkHeldSlot(ctx context.Context) error {
 // logGap checks that the server's log is the one that the position is in.
 func (s *session) logGap(ctx context.Context, system wal.System) (gap, error) {
 	o := &s.state.Offset
-	const moved = "If database.hostname leads to the wrong server, mend that"
 	switch {
 	case o.Slot != s.cfg.Slot.Name:
-		return gap{fmt.Sprintf("it is a position in slot %s, and slot.name is now %s", o.Slot, s.cfg.Slot.Name), "Change slot.name back"}, nil
+		return gap{cause: fmt.Sprintf("it is a position in slot %s, and slot.name is now %s", o.Slot, s.cfg.Slot.Name), fix: "Change slot.name back"}, nil
 	case o.Database != s.cfg.Database.Name:
-		return gap{fmt.Sprintf("it is a position in database %s, and database.dbname is now %s", o.Database, s.cfg.Database.Name), "Change database.dbname back"}, nil
+		return gap{cause: fmt.Sprintf("it is a position in database %s, and database.dbname is now %s", o.Database, s.cfg.Database.Name), fix: "Change database.dbname back"}, nil
 	case o.SystemID != "" && o.SystemID != system.ID:
-		return gap{fmt.Sprintf("this is another cluster, with system id %s and not %s", system.ID, o.SystemID), moved}, nil
+		return gap{cause: fmt.Sprintf("this is another cluster, with system id %s and not %s", system.ID, o.SystemID), fix: wrongServer}, nil
 	case o.Timeline != 0 && o.Timeline != system.Timeline:
 		fork, descends, err := s.replication.Fork(ctx, system, o.Timeline)
 		switch {
 		case err != nil:
 			return gap{}, err
 		case !descends:
-			return gap{fmt.Sprintf("the server is on timeline %d, which does not descend from timeline %d", system.Timeline, o.Timeline), moved}, nil
+			return gap{cause: fmt.Sprintf("the server is on timeline %d, which does not descend from timeline %d", system.Timeline, o.Timeline), fix: wrongServer}, nil
 		case offsets.Between(fork).Compare(o.Position) < 0:
 			return gap{cause: fmt.Sprintf("the server's timeline %d forked from timeline %d at %s, so the topics may hold changes that it never had "+
 				"(synchronized_standby_slots prevents that)", system.Timeline, o.Timeline, fork)}, nil
 		}
 	}
 	if offsets.Between(system.End).Compare(o.Position) < 0 {
-		return gap{fmt.Sprintf("the server's log ends at %s, so it was restored from a backup or is a standby that lags", system.End), moved}, nil
+		return gap{cause: fmt.Sprintf("the server's log ends at %s, so it was restored from a backup or is a standby that lags", system.End), fix: wrongServer}, nil
 	}
 	return gap{}, nil
 }
@@ -129,9 +247,9 @@ func (s *session) slotGap(slot *wal.Slot, debezium *inheritance) gap {
 		if debezium != nil {
 			cause += ", or Debezium let its driver confirm it while idle, as releases before 3.4 do"
 		}
-		return gap{cause, "If nothing that is captured changed in between, set offset.mismatch.strategy=trust_slot"}
+		return gap{cause: cause, fix: "If nothing that is captured changed in between, set offset.mismatch.strategy=trust_slot"}
 	}
-	s.state.Position = offsets.Between(slot.Confirmed)
+	s.state.Position, s.state.Last = offsets.Between(slot.Confirmed), offsets.Commit{LSN: slot.Confirmed}
 	return gap{}
 }
 

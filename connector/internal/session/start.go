@@ -48,11 +48,6 @@ func (s *session) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if !s.memory.Led() {
-		if err := s.warnOfMoney(ctx, tables); err != nil {
-			return err
-		}
-	}
 	if err := s.prepareForFailover(ctx, system, slot); err != nil {
 		return err
 	}
@@ -67,12 +62,21 @@ func (s *session) start(ctx context.Context) error {
 	s.surveyTopics(ctx, tables)
 	s.batch.OnCommit(func() { s.memory.led.Store(true) })
 	s.state.Slot, s.state.Database, s.state.SystemID, s.state.Timeline = s.cfg.Slot.Name, s.cfg.Database.Name, system.ID, system.Timeline
+	s.state.Standby, s.state.Gap = system.Standby, ""
+	if !resuming {
+		slot = nil
+	}
+	return s.startStream(ctx, system, s.planReplay(slot))
+}
 
+func (s *session) startStream(ctx context.Context, system wal.System, from offsets.LSN) error {
+	var err error
 	s.began, s.logEnd = s.state.Position.Commit, system.End
-	if s.stream, err = s.replication.Start(ctx, s.cfg, system, s.state.Position.Commit, s.memory.strikes); err != nil {
+	if s.stream, err = s.replication.Start(ctx, s.cfg, system, from, s.memory.strikes); err != nil {
 		return err
 	}
-	if err := s.checkHeldSlot(ctx); err != nil {
+	s.stream.HoldConfirmations(s.replay != nil)
+	if err := s.checkHeldSlot(ctx, from); err != nil {
 		return err
 	}
 	if err := s.attachments.begin(ctx, s.conn, s.cfg.Slot.Name, s.state.Attached); err != nil {
@@ -123,8 +127,8 @@ func (s *session) resume(ctx context.Context, tables []publication.Table, debezi
 
 // startAfresh begins at the slot's own position, with a snapshot unless the mode forbids one.
 func (s *session) startAfresh(ctx context.Context, system wal.System, slot *wal.Slot, tables []publication.Table, used bool) error {
-	if slot != nil && slot.Invalid() {
-		s.log.Warn("replacing a slot that the server has invalidated", "slot", slot.Name)
+	if slot != nil && (slot.Invalid() || s.replaceSlot) {
+		s.log.Warn("replacing a slot that cannot be streamed any further", "slot", slot.Name)
 		if err := s.replication.DropSlot(ctx, slot.Name); err != nil {
 			return err
 		}
@@ -133,13 +137,11 @@ func (s *session) startAfresh(ctx context.Context, system wal.System, slot *wal.
 	if err := s.snapshotAll(ctx, tables, used); err != nil {
 		return err
 	}
-	if used && s.snapshotDue && s.state.Status != "" {
-		s.log.Warn("reading the tables again; walpost's sink drops the rows that were deleted meanwhile, but other consumers of the topics keep them")
-	}
 	if slot != nil {
 		s.log.Info("using a slot that already exists", "slot", slot.Name, "lsn", slot.Confirmed)
-		// A server that was restored from a copy of its files has the same id and timeline, and a log that ends sooner.
-		s.state.Restart(slot.Confirmed, s.state.SystemID != system.ID || s.state.Timeline != system.Timeline || system.End < s.state.Previous)
+		// A server that was restored from a copy of its files has the same id and timeline, and a slot that is further back.
+		otherLog := s.state.SystemID != system.ID || s.state.Timeline != system.Timeline || slot.Confirmed < s.state.Previous
+		s.state.Restart(slot.Confirmed, otherLog)
 		return nil
 	}
 	export, err := s.replication.CreateSlot(ctx, s.conn, s.cfg.Slot.Name, s.cfg.Slot.Failover)

@@ -3,6 +3,7 @@ package session
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -54,6 +55,9 @@ func (w *watcher) look(ctx context.Context, conn *pgx.Conn) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	tables, err := w.keeper.Ensure(ctx, conn)
+	if errors.Is(err, publication.ErrGone) {
+		return fmt.Errorf("%w; %w", publication.ErrGone, wal.ErrMoved) // The next start names the gap.
+	}
 	if err != nil || slices.Equal(tables, w.last) {
 		return err
 	}

@@ -49,6 +49,7 @@ func Connect(ctx context.Context, db config.Database, log *slog.Logger) (*Conn, 
 	var err error
 	c.pg, err = postgres.ConnectReplication(ctx, db, "stream", map[string]string{
 		"idle_session_timeout": limit, "idle_in_transaction_session_timeout": limit,
+		"client_min_messages": "warning", // PostgreSQL 18 only warns of changes that it skips.
 	})
 	if err != nil {
 		return nil, err

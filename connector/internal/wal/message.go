@@ -2,6 +2,7 @@ package wal
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"time"
 
@@ -31,6 +32,12 @@ const (
 	Delete    Kind = 'D'
 	Truncate  Kind = 'T'
 	Logical   Kind = 'M'
+	// BeginPrepare, CommitPrepared and RollbackPrepared come only from a slot with two_phase.
+	BeginPrepare     Kind = 'b'
+	CommitPrepared   Kind = 'K'
+	RollbackPrepared Kind = 'r'
+	// NoPublication is not pgoutput's. It says that the publication did not exist when the next change was made.
+	NoPublication Kind = 'N'
 )
 
 // Message is one message of the stream. It lives as long as its block.
@@ -128,6 +135,17 @@ func (m *Message) Relation() (*pglogrepl.RelationMessage, error) {
 		relation.Namespace = "pg_catalog"
 	}
 	return relation, nil
+}
+
+// Type reads a Type message: a column type's OID, and the schema and name that the type had then.
+// For a domain these name its base type.
+func (m *Message) Type() (oid uint32, schema, name string, _ error) {
+	r := fields{data: m.data[1:]}
+	oid, schema, name = uint32(r.uint(4)), r.string(), r.string()
+	if r.short {
+		return 0, "", "", m.malformed()
+	}
+	return oid, cmp.Or(schema, "pg_catalog"), name, nil
 }
 
 // Origin reads an Origin message: the name of the server that the transaction came from, and its LSN there.

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/jackc/pglogrepl"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/walpost/walpost/internal/postgres"
@@ -63,8 +62,10 @@ func (s *Stream) begin(ctx context.Context, from pglogrepl.LSN, arguments []stri
 		switch frame[0] {
 		case 'W': // CopyBothResponse
 			return nil
-		case 'E':
-			return serverError(body)
+		case 'E', 'N':
+			if err := s.notice(nil, frame[0], body); err != nil {
+				return err
+			}
 		}
 	}
 }
@@ -165,8 +166,10 @@ func (s *Stream) split(block *Block, data []byte) ([]byte, error) {
 			}
 		case kind == 'd':
 			return nil, errMalformed
-		case kind == 'E':
-			return nil, serverError(body)
+		case kind == 'E' || kind == 'N':
+			if err := s.notice(block, kind, body); err != nil {
+				return nil, err
+			}
 		case kind == 'c' || kind == 'C': // CopyDone and CommandComplete
 			return nil, fmt.Errorf("the server ended the stream: %w", io.EOF)
 		}
@@ -183,12 +186,4 @@ func frameSize(data []byte) (int, error) {
 		return 0, errMalformed
 	}
 	return 1 + int(length), nil
-}
-
-func serverError(body []byte) error {
-	var response pgproto3.ErrorResponse
-	if err := response.Decode(body); err != nil {
-		return errMalformed
-	}
-	return pgconn.ErrorResponseToPgError(&response)
 }

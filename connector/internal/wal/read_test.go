@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"log/slog"
 	"net"
 	"testing"
 	"time"
@@ -103,7 +104,7 @@ func FuzzMessages(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, wire []byte) {
 		var block Block
-		rest, err := (&Stream{}).split(&block, wire)
+		rest, err := (&Stream{log: slog.New(slog.DiscardHandler)}).split(&block, wire)
 		if size, sizeErr := frameSize(rest); err == nil && (!bytes.HasSuffix(wire, rest) || (sizeErr == nil && size <= len(rest))) {
 			t.Errorf("%q is left of %q", rest, wire)
 		}
@@ -117,9 +118,10 @@ func FuzzMessages(f *testing.F) {
 			_, _, originErr := m.Origin()
 			_, truncateErr := m.Truncated()
 			_, logicalErr := m.Logical()
+			_, _, _, typeErr := m.Type()
 			var change Change
 			changeErr := m.Change(&change)
-			for _, err := range []error{beginErr, relationErr, originErr, truncateErr, logicalErr, changeErr} {
+			for _, err := range []error{beginErr, relationErr, originErr, truncateErr, logicalErr, typeErr, changeErr} {
 				if err != nil && !errors.Is(err, errMalformed) {
 					t.Errorf("an error of no known kind: %v", err)
 				}

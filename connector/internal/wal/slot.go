@@ -20,6 +20,8 @@ type Slot struct {
 	Restart   offsets.LSN `json:"restart_lsn"`
 	Confirmed offsets.LSN `json:"confirmed_flush_lsn"`
 	WALStatus string      `json:"wal_status"`
+	// TwoPhase is set if the slot sends a prepared transaction before its commit, whatever the stream asks for.
+	TwoPhase bool `json:"two_phase"`
 	// Conflicting is there since PostgreSQL 16, and the rest since 17.
 	Conflicting  bool   `json:"conflicting"`
 	Invalidation string `json:"invalidation_reason"`
@@ -30,6 +32,17 @@ type Slot struct {
 
 // Invalid reports whether the server has given up what the slot needs.
 func (s *Slot) Invalid() bool { return s.WALStatus == "lost" || s.Conflicting || s.Invalidation != "" }
+
+// WithoutTwoPhase returns the statements that replace a slot by a copy with the same position and without two_phase.
+func WithoutTwoPhase(slot string) []string {
+	name, spare := postgres.Literal(slot), postgres.Literal(fmt.Sprintf("copy_of_%.55s", slot))
+	return []string{
+		"SELECT pg_copy_logical_replication_slot(" + name + ", " + spare + ");",
+		"SELECT pg_drop_replication_slot(" + name + ");",
+		"SELECT pg_copy_logical_replication_slot(" + spare + ", " + name + ");",
+		"SELECT pg_drop_replication_slot(" + spare + ");",
+	}
+}
 
 // FindSlot returns false if there is no slot of that name.
 func FindSlot(ctx context.Context, conn *pgx.Conn, name string) (*Slot, bool, error) {

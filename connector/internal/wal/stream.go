@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"net"
 	"os"
@@ -34,6 +35,7 @@ const (
 // Stream is a session that streams a slot.
 type Stream struct {
 	cfg      *config.Source
+	log      *slog.Logger
 	conn     net.Conn
 	socket   *pacedSocket
 	interval time.Duration
@@ -45,6 +47,7 @@ type Stream struct {
 
 	full, empty chan *Block
 	confirmed   atomic.Uint64
+	held        atomic.Bool   // confirmed is not sent
 	nudge       chan struct{} // a status update is due
 }
 
@@ -70,7 +73,7 @@ func (c *Conn) Start(ctx context.Context, cfg *config.Source, system System, fro
 		return nil, fmt.Errorf("starting to stream slot %s: %w", cfg.Slot.Name, err)
 	}
 	s := &Stream{
-		cfg: cfg, conn: hijacked.Conn, socket: c.socketOf(hijacked.Conn), interval: c.timeout / 4,
+		cfg: cfg, log: c.log, conn: hijacked.Conn, socket: c.socketOf(hijacked.Conn), interval: c.timeout / 4,
 		full: make(chan *Block, blocks), empty: make(chan *Block, blocks), nudge: make(chan struct{}, 1),
 		application: hijacked.ParameterStatuses["application_name"],
 	}
@@ -116,6 +119,13 @@ func (s *Stream) Confirm(lsn offsets.LSN) {
 	}
 }
 
+// HoldConfirmations keeps what [Stream.Confirm] is given from the server, or sends it again.
+func (s *Stream) HoldConfirmations(hold bool) {
+	if s.held.Swap(hold) && !hold {
+		s.statusDue()
+	}
+}
+
 func (s *Stream) statusDue() {
 	select {
 	case s.nudge <- struct{}{}:
@@ -138,9 +148,6 @@ func (s *Stream) Run(ctx context.Context) error {
 		return nil
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return fmt.Errorf("%w for %s while streaming slot %s", ErrSilent, s.socket.patience, s.cfg.Slot.Name)
-	case postgres.Code(err) == "42704":
-		return fmt.Errorf("streaming slot %s: %w. The slot holds changes from before publication %s existed, and PostgreSQL cannot decode those. "+
-			"Drop the slot, run `walpost offsets FILE reset` and start again, which takes a new snapshot", s.cfg.Slot.Name, err, s.cfg.Publication.Name)
 	default:
 		return fmt.Errorf("streaming slot %s: %w", s.cfg.Slot.Name, err)
 	}
@@ -202,6 +209,9 @@ func (s *Stream) farewell() {
 // the setting matches takes that back at once, which leaves the slot where it is and the role to a real standby.
 func (s *Stream) sendStatus(ping bool, limit time.Duration) error {
 	confirmed := s.confirmed.Load()
+	if s.held.Load() {
+		confirmed = 0
+	}
 	message := appendStatus(nil, confirmed, confirmed, ping)
 	if s.Synchronous() {
 		message = appendStatus(message, confirmed, 0, false)
