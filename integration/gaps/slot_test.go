@@ -21,7 +21,7 @@ func TestPlainStandbyIsWaitedForAndGetsNoSlot(t *testing.T) {
 		r.AwaitLine("retrying", "attempt=1", "is a standby without a usable slot")
 		r.Stop()
 	}
-	r.Equal("the standby's slots", standby.Database("postgres").Rows(t, "SELECT slot_name FROM pg_replication_slots"), []string(nil))
+	r.Equal("the standby's slots", len(standby.Database("postgres").Rows(t, "SELECT FROM pg_replication_slots")), 0)
 
 	r.Exec("INSERT INTO orders VALUES (1, 'meanwhile')")
 	r.Properties["database.port"] = r.DB.Server.Port()

@@ -25,6 +25,8 @@ const (
 	Standby      State = "standby"
 	Snapshotting State = "snapshotting"
 	Streaming    State = "streaming"
+	// Rebuilding is a sink that applies changes, but may lack some until a table has been read again.
+	Rebuilding State = "rebuilding"
 	// Retrying follows a fault that may pass, until there is progress again or patience runs out.
 	Retrying State = "retrying"
 	Stalled  State = "stalled"
@@ -33,7 +35,7 @@ const (
 	Stopped State = "stopped"
 )
 
-var states = []State{Starting, Standby, Snapshotting, Streaming, Retrying, Stalled, Failed, Stopped}
+var states = []State{Starting, Standby, Snapshotting, Streaming, Rebuilding, Retrying, Stalled, Failed, Stopped}
 
 // Stage is the part of the pipeline that holds a task up.
 type Stage string
@@ -71,12 +73,16 @@ type Status struct {
 	For   time.Duration
 	// Detail says what it waits for, or why it failed.
 	Detail string
+	// Unfollowed names the captured tables whose changes do not arrive, while those of the others do.
+	Unfollowed string
 	// NeedsRestart is set if the task will not recover by itself, but may well after a restart.
 	NeedsRestart bool
 }
 
 // Ready reports whether the task is doing what it should. One that is retrying still has the benefit of the doubt.
-func (s Status) Ready() bool { return s.State != Starting && s.State != Stalled && s.State != Failed }
+func (s Status) Ready() bool {
+	return s.State != Starting && s.State != Rebuilding && s.State != Stalled && s.State != Failed && s.Unfollowed == ""
+}
 
 // String is one line, such as "connector orders: stalled at kafka for 35s: committing a transaction".
 func (s Status) String() string {
@@ -86,6 +92,9 @@ func (s Status) String() string {
 	}
 	if s.Detail != "" {
 		line += ": " + s.Detail
+	}
+	if s.Unfollowed != "" {
+		line += "; cannot follow " + s.Unfollowed
 	}
 	return strings.Join(strings.Fields(line), " ")
 }

@@ -20,6 +20,8 @@ type Task struct {
 	mu     sync.Mutex
 	state  State // never Retrying or Stalled, which are worked out when asked for
 	detail string
+	// unfollowed is [Status.Unfollowed].
+	unfollowed string
 	// wasReady is set once the task has got beyond Starting.
 	wasReady bool
 	// fault is the last of the passing faults that have come since there was progress.
@@ -76,7 +78,7 @@ func (t *Task) Run(ctx context.Context, log *slog.Logger, work func(context.Cont
 		t.state, t.detail, t.gaveUp = Failed, err.Error(), t.fault != nil && errors.Is(err, t.fault.err)
 		t.figures.errors[Fatal]++
 	}
-	t.fault, t.figures.gauges = nil, gauges{}
+	t.fault, t.unfollowed, t.figures.gauges = nil, "", gauges{}
 	return err
 }
 
@@ -112,8 +114,15 @@ func (t *Task) Enter(state State, detail string) {
 	defer t.mu.Unlock()
 	t.state, t.detail, t.wasReady = state, detail, t.wasReady || state != Starting
 	if state == Standby {
-		t.fault, t.figures.gauges = nil, gauges{slot: t.figures.slot}
+		t.fault, t.unfollowed, t.figures.gauges = nil, "", gauges{slot: t.figures.slot}
 	}
+}
+
+// SetUnfollowed names the captured tables whose changes do not arrive. The task is not ready while there are any.
+func (t *Task) SetUnfollowed(tables string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.unfollowed = tables
 }
 
 // standingBy is asked again several times a second.
@@ -154,7 +163,7 @@ func (t *Task) Status() Status {
 	held, stalled := t.stalled(now, patience)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	s := Status{Kind: t.kind, Name: t.name, State: t.state, Detail: t.detail, NeedsRestart: t.gaveUp || held.hung}
+	s := Status{Kind: t.kind, Name: t.name, State: t.state, Detail: t.detail, Unfollowed: t.unfollowed, NeedsRestart: t.gaveUp || held.hung}
 	switch {
 	case t.fault != nil && (!stalled || held.Stage == StageStart):
 		s.State, s.Stage, s.For, s.Detail = Retrying, t.fault.stage, now.Sub(t.fault.since), t.fault.err.Error()
