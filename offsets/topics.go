@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/walpost/walpost/envelope"
 )
 
 // TopicState is what a connector remembers of a topic that it writes to. With this it can tell whether the topic
@@ -58,7 +60,7 @@ const (
 // named is the part of a [State] that is stored as one record for each topic and each request.
 type named struct {
 	topics map[string]TopicState
-	// requests has the time at which each request that was acted on was sent, by ID.
+	// requests has what [named.Handled] returns, by ID.
 	requests map[string]time.Time
 	// pending has the records that are yet to be stored. A nil value is a tombstone.
 	pending map[namedKey]*namedValue
@@ -81,18 +83,20 @@ func (n *named) SetTopic(topic TopicState) { n.put(kindTopic, topic.Name, &named
 // RemoveTopic removes a topic's state.
 func (n *named) RemoveTopic(name string) { n.put(kindTopic, name, nil) }
 
-// Handled reports whether the request with this ID has been acted on.
-func (n *named) Handled(id string) bool { return !n.requests[id].IsZero() }
+// Handled returns the time up to which the requests with this ID have been acted on. It is zero for a new ID.
+func (n *named) Handled(id string) time.Time { return n.requests[id] }
 
-// SetHandled notes that a request has been acted on.
-func (n *named) SetHandled(id string, sent time.Time) {
-	n.put(kindRequest, id, &namedValue{Requested: sent.UTC()})
+// SetHandled notes that the requests with this ID that were sent up to a time have been acted on.
+func (n *named) SetHandled(id string, until time.Time) {
+	if until.After(n.requests[id]) {
+		n.put(kindRequest, id, &namedValue{Requested: until.UTC()})
+	}
 }
 
-// PruneHandled removes the notes of the requests that were sent before a time.
+// PruneHandled removes the notes that end before a time.
 func (n *named) PruneHandled(before time.Time) {
-	for id, sent := range n.requests {
-		if sent.Before(before) {
+	for id, until := range n.requests {
+		if until.Before(before) {
 			n.put(kindRequest, id, nil)
 		}
 	}
@@ -124,4 +128,20 @@ func (n *named) applyNamed(kind, name string, value namedValue) {
 	case kind == kindRequest:
 		n.requests[name] = value.Requested
 	}
+}
+
+// Ceiling returns a version that rises with the position, and whose first part no published event exceeds.
+func (o *Offset) Ceiling() envelope.Version {
+	return envelope.Version{Commit: o.Base + uint64(max(o.Previous, o.Position.Commit)), Change: uint64(o.Horizon)}
+}
+
+// RaiseAbove makes all later versions higher than v, if v is higher than every version published so far.
+// It reports whether the base has changed. The stream must stand between two transactions.
+func (o *Offset) RaiseAbove(v envelope.Version) bool {
+	latest := o.ChangeVersion(o.Horizon)
+	if latest.Compare(v) >= 0 {
+		return false
+	}
+	o.Base += v.Commit - latest.Commit + 1
+	return true
 }

@@ -26,9 +26,10 @@ func newSnapshotCommand(app *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "snapshot FILE TABLE...",
 		Short: "Have the running connector publish tables again",
-		Long: `Sends an execute-snapshot signal to the running connector, and follows it to its end. The
-tables are read in chunks while streaming goes on. Each TABLE is schema.table, or a regular
-expression for such names. The exit status is 1 if a table was not done.`,
+		Long: `Asks the running connector to read tables again, and follows that to its end. It needs no
+set-up, except that --filter needs signals to be enabled. The tables are read in chunks while
+streaming goes on. Each TABLE is schema.table, or a regular expression for such names.
+The exit status is 1 if a table was not done.`,
 		Example: `  walpost snapshot orders.json public.orders public.order_items
   walpost snapshot orders.json public.orders --filter "placed_at >= '2026-01-01'"`,
 		Args: func(_ *cobra.Command, args []string) error {

@@ -18,6 +18,7 @@ import (
 	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/internal/kafka"
 	"github.com/walpost/walpost/internal/postgres"
+	"github.com/walpost/walpost/internal/request"
 	"github.com/walpost/walpost/offsets"
 )
 
@@ -206,7 +207,7 @@ func (t *teardown) topicNames(ctx context.Context, stored Stored) ([]string, err
 	if err != nil {
 		return nil, err
 	}
-	ordered := append(slices.Sorted(maps.Keys(names)), control)
+	ordered := append(slices.Sorted(maps.Keys(names)), request.Topic(topics.Prefix), control)
 	if _, found, err := offsets.LoadConnect(ctx, t.cfg, t.log); found {
 		t.note("Topic %s stays: without its marker, the old offset that Kafka Connect holds would count again.", offsets.Topic(topics.Prefix))
 		return ordered, nil

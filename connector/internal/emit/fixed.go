@@ -9,6 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/walpost/walpost/connector/internal/plan"
 	"github.com/walpost/walpost/connector/internal/publish"
 	"github.com/walpost/walpost/connector/internal/transform"
@@ -24,7 +26,7 @@ type fixed[T any] struct {
 	record T              // here, so that it is not allocated each time
 }
 
-func (f *fixed[T]) add(ctx context.Context, e *Emitter, record T, now time.Time) (err error) {
+func (f *fixed[T]) add(ctx context.Context, e *Emitter, record T, now time.Time, headers ...kgo.RecordHeader) (err error) {
 	if f.plan == nil {
 		if f.plan, err = f.compile(ctx); err != nil {
 			return err
@@ -48,6 +50,11 @@ func (f *fixed[T]) add(ctx context.Context, e *Emitter, record T, now time.Time)
 		if f.topic, err = f.ensure(ctx, topic); err != nil {
 			return err
 		}
+	}
+	if len(r.Headers) == 0 {
+		r.Headers = headers
+	} else if len(headers) > 0 {
+		r.Headers = slices.Concat(r.Headers, headers)
 	}
 	mark, size := e.batch.Mark(), publish.Size(r.Key, r.Value, r.Headers)
 	if size > f.topic.Limit && e.cfg.Events.DeadLetters == "" {

@@ -3,7 +3,10 @@ package emit
 import (
 	"context"
 	"slices"
+	"strconv"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/walpost/walpost/connector/internal/plan"
 	"github.com/walpost/walpost/envelope"
@@ -19,6 +22,9 @@ type transaction struct {
 	total  int64
 	counts []plan.Count
 	index  map[string]int // in counts
+	// baseHeader is made once for each base, and is nil for the base zero.
+	base       uint64
+	baseHeader []kgo.RecordHeader
 }
 
 func (t *transaction) count(table string) int64 {
@@ -74,11 +80,22 @@ func (e *Emitter) Boundary(ctx context.Context, boundary plan.Boundary, now time
 	if e.transaction.replay {
 		return nil
 	}
-	err := e.boundaries.add(ctx, e, boundary, now)
+	err := e.boundaries.add(ctx, e, boundary, now, e.baseHeader()...)
 	if err == nil {
 		e.state.Withheld = nil
 	}
 	return err
+}
+
+// baseHeader returns the header that a boundary needs while versions have a base. A boundary's ID has a raw LSN,
+// which consumers must compare with versions.
+func (e *Emitter) baseHeader() []kgo.RecordHeader {
+	t := &e.transaction
+	if t.base != e.state.Base {
+		t.base = e.state.Base
+		t.baseHeader = []kgo.RecordHeader{{Key: envelope.HeaderBase, Value: strconv.AppendUint(nil, t.base, 10)}}
+	}
+	return t.baseHeader
 }
 
 // Message adds a logical decoding message, unless its prefix is filtered out.

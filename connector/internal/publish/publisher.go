@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/walpost/walpost/envelope"
+	"github.com/walpost/walpost/internal/cluster"
 	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/internal/failpoint"
 	"github.com/walpost/walpost/internal/kafka"
@@ -74,6 +75,7 @@ func Connect(ctx context.Context, cfg *config.Source, log *slog.Logger) (*Publis
 			return nil, err
 		}
 	}
+	p.Topics.creator = cluster.NewCreator(p.Topics.client)
 	p.idle <- struct{}{}
 	return p, nil
 }

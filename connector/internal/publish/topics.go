@@ -17,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/walpost/walpost/envelope"
+	"github.com/walpost/walpost/internal/cluster"
 	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/internal/retry"
 	"github.com/walpost/walpost/offsets"
@@ -56,9 +57,10 @@ func Size(key, value []byte, headers []kgo.RecordHeader) int {
 
 // Topics finds topics, and creates those that are missing.
 type Topics struct {
-	cfg    *config.Source
-	log    *slog.Logger
-	client *kgo.Client
+	cfg     *config.Source
+	log     *slog.Logger
+	client  *kgo.Client
+	creator *cluster.Creator
 
 	mu    sync.Mutex // the client asks for limits from its own goroutines
 	known map[string]*Topic

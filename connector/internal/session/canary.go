@@ -19,7 +19,7 @@ import (
 
 const (
 	// canaryPrefix marks the logical messages of every walpost. None of them is published.
-	canaryPrefix = "__walpost.canary"
+	canaryPrefix = query.OwnMessage
 	// maxStamps bounds those that wait for a stream that is far behind.
 	maxStamps    = 256
 	stampTimeout = time.Minute
@@ -207,7 +207,7 @@ func (s *session) retireCanary() error {
 }
 
 func (s *session) addCanary(canary envelope.Canary) error {
-	canary.Connector, canary.Time = s.cfg.Name, canary.Time.UTC()
+	canary.Connector, canary.Time, canary.Version = s.cfg.Name, canary.Time.UTC(), s.state.Ceiling()
 	value, err := json.Marshal(envelope.Control{Format: envelope.ControlFormat, Canary: &canary})
 	if err != nil {
 		return fmt.Errorf("encoding a canary: %w", err)

@@ -158,6 +158,7 @@ func Seek(ctx context.Context, cfg *config.Source, log *slog.Logger, to offsets.
 			o.Withheld = nil
 		}
 		o.Position, o.Inherited = to, inherited
+		o.Last, o.Gap = offsets.Commit{}, "" // What the user skipped must not look like another history.
 		o.Slot, o.Database, o.SystemID, o.Timeline = cfg.Slot.Name, cfg.Database.Name, system.ID, system.Timeline
 		return s.supervise(ctx, s.commitNow)
 	})

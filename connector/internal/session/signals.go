@@ -110,6 +110,11 @@ func (s *session) execute(ctx context.Context, sig signal.Signal) error {
 		sig.ID = "unnamed" // No id at all marks what we asked for ourselves.
 	}
 	tables, refusals := s.resolve(sig.Collections)
+	return s.enqueue(ctx, sig, tables, refusals)
+}
+
+// enqueue schedules the reads that a signal asks for, and records its refusals.
+func (s *session) enqueue(ctx context.Context, sig signal.Signal, tables []*offsets.Table, refusals []refusal) error {
 	added := false
 	for _, table := range tables {
 		filter, err := filterFor(sig.Conditions, table)
