@@ -44,7 +44,7 @@ func (s *session) loop(ctx context.Context) error {
 	err := s.ship(ctx)
 	var overdue, announced bool
 	for err == nil {
-		if err = s.attend(ctx); err != nil || (s.releasing && s.between() && !s.snapshotDue) {
+		if err = s.attend(ctx); err != nil || (s.releasing && s.between() && !s.snapshotDue && s.replay == nil) {
 			break
 		}
 		if !announced && !s.snapshotDue && !s.releasing {
@@ -85,6 +85,7 @@ func (s *session) loop(ctx context.Context) error {
 			err = s.follow(ctx)
 		case record := <-s.signals:
 			err = s.signalRecord(ctx, record)
+		case s.requests.waiting = <-s.requests.next():
 		case <-ctx.Done():
 			return nil
 		}
@@ -103,6 +104,9 @@ func (s *session) between() bool {
 // attend does what is due beside the stream. Rows that were read from tables go out only between transactions.
 func (s *session) attend(ctx context.Context) error {
 	if s.between() {
+		if err := s.answerRequest(ctx); err != nil {
+			return err
+		}
 		if s.snapshotDue {
 			s.reportWork(true)
 		}

@@ -204,6 +204,7 @@ func (s *session) supervise(ctx context.Context, work func(context.Context) erro
 		next, patience := s.state.Signals.Next, s.replication.Patience(s.memory.strikes)
 		s.signals = make(chan *kgo.Record)
 		spawn(s.backfills.Read)
+		spawn(s.requestReader())
 		spawn(func(ctx context.Context) error { return s.watcher.run(ctx, s.db, patience, s.lookAround) })
 		spawn(func(ctx context.Context) error { return runActionQuery(ctx, s.cfg.Heartbeat, s.db, s.log) })
 		spawn(func(ctx context.Context) error { return readSignalTopic(ctx, s.cfg, s.log, next, s.signals) })
