@@ -27,7 +27,7 @@ func (c *checker) checkTarget(ctx context.Context) error {
 		})
 	}
 	// The server then sees to it that the sink's own steps, rehearsed below, change nothing.
-	if _, err := c.db.conn.Exec(ctx, "SET default_transaction_read_only = on"); err != nil {
+	if err := postgres.Set(ctx, c.db.conn, map[string]string{"default_transaction_read_only": "on"}); err != nil {
 		return err
 	}
 	hasBooks, err := c.checkBooks(ctx)

@@ -96,7 +96,7 @@ func (p *positions) claim(ctx context.Context, assigned []envelope.Position) err
 		return err
 	}
 	defer postgres.Close(conn)
-	if _, err := conn.Exec(ctx, "SET lock_timeout = '3s'"); err != nil {
+	if err := postgres.Set(ctx, conn, map[string]string{"lock_timeout": "3s"}); err != nil {
 		return err
 	}
 	for i := range assigned {

@@ -94,6 +94,10 @@ func (s *session) change(ctx context.Context, e *envelope.Event, t *table) (c ch
 	if e.Op == envelope.OpMessage {
 		return c, nil
 	}
+	// The floor of a truncate does what truncate.mode asks for, and a key that has moved still has its row.
+	if missed := e.Missed(); missed == envelope.MissedTruncate || missed == envelope.MissedMoved {
+		return c, nil
+	}
 	if t == nil || t.tableName != (tableName{e.Record.Topic, e.Origin.Schema, e.Origin.Table}) {
 		if t, err = s.tableOf(ctx, e); err != nil {
 			return c, err

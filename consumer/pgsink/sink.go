@@ -25,6 +25,9 @@ import (
 // errResume asks for a new session, which reads on from the stored positions.
 var errResume = errors.New("a stopped table can go on")
 
+// largestDeadLetter is the size of the largest record that a connector writes.
+const largestDeadLetter = 96 << 20
+
 // Run runs one sink until ctx ends, and then returns nil. Programs run it as `walpost sink`:
 // its settings are not part of the public API.
 func Run(ctx context.Context, cfg *config.Sink, log *slog.Logger) error {
@@ -62,6 +65,7 @@ type session struct {
 	// stopped has the first event of each partition that the target's table does not fit.
 	stopped   map[partition]stop
 	nextCheck time.Time
+	reviews   absentReviews
 }
 
 func runSession(ctx context.Context, cfg *config.Sink, log *slog.Logger, w *watch, up func()) error {
@@ -70,7 +74,7 @@ func runSession(ctx context.Context, cfg *config.Sink, log *slog.Logger, w *watc
 		return err
 	}
 	defer postgres.Close(db.conn)
-	client, err := kafka.Connect(ctx, cfg.Kafka, log)
+	client, err := kafka.Connect(ctx, cfg.Kafka, log, kgo.ProducerBatchMaxBytes(largestDeadLetter))
 	if err != nil {
 		return err
 	}

@@ -59,8 +59,8 @@ func TestWhatCannotWorkIsFoundAtTheStart(t *testing.T) {
 		"no key": {"SELECT", []string{"line text"}, nil, []string{"public.items has no key", "write.mode to append"}},
 		"a key that is no column": {"SELECT", []string{"id integer"}, []string{"tables.public.items.key=code"},
 			[]string{"the key column code is not in the rows"}},
-		"newer books": {"CREATE SCHEMA walpost; CREATE TABLE walpost.format AS SELECT 2 AS version", []string{"id integer"}, nil,
-			[]string{"format 2", "upgrade"}},
+		"newer books": {"CREATE SCHEMA walpost; CREATE TABLE walpost.format AS SELECT 99 AS version", []string{"id integer"}, nil,
+			[]string{"format 99", "upgrade"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
