@@ -1,12 +1,14 @@
 package consumer
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -14,14 +16,17 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/walpost/walpost/envelope"
+	"github.com/walpost/walpost/internal/kafka"
 )
 
 var controlPrefix = envelope.ControlTopic("")
 
-// control follows the control topics of the connectors whose events are read.
+// control follows the control topics of the connectors whose events are read. A control topic that was made again,
+// set back or trimmed is read again from its start: its connector sends again what the topic has lost.
 type control struct {
-	client *kgo.Client
-	next   map[string]int64 // by topic
+	client     *kgo.Client
+	next       map[string]int64 // by topic
+	continuity *continuity
 }
 
 func (c *control) follow(topic string) {
@@ -31,36 +36,82 @@ func (c *control) follow(topic string) {
 	}
 }
 
+func (c *control) forget(topic string) {
+	delete(c.next, topic)
+	c.client.PurgeTopicsFromConsuming(topic)
+	c.continuity.forget(func(id partitionID) bool { return id.topic == topic })
+}
+
+func (c *control) rewind(topics ...string) {
+	for _, topic := range topics {
+		c.forget(topic)
+		c.follow(topic)
+	}
+}
+
+func (c *control) topics() []string { return slices.Collect(maps.Keys(c.next)) }
+
 // catchUp gives each the control records that had been written when it was called. Those cover every event
 // fetched before: a control record is written no later than its events, though it may become visible later.
 func (c *control) catchUp(ctx context.Context, waiting func(topic string), each func(*kgo.Record) error) error {
 	if len(c.next) == 0 {
 		return nil
 	}
-	ends, err := kadm.NewClient(c.client).ListEndOffsets(ctx, slices.Collect(maps.Keys(c.next))...)
+	ends, err := kadm.NewClient(c.client).ListEndOffsets(ctx, c.topics()...)
 	if err != nil {
 		return fmt.Errorf("listing the offsets of the control topics: %w", err)
 	}
-	for topic := range c.next {
+	for _, topic := range c.topics() {
 		end, found := ends.Lookup(topic, 0)
-		if !found || errors.Is(end.Err, kerr.UnknownTopicOrPartition) || end.Err == nil && end.Offset < c.next[topic] {
-			// It was deleted. If it is made again, it is followed from its new start.
-			delete(c.next, topic)
-			c.client.PurgeTopicsFromConsuming(topic)
+		switch {
+		case !found || errors.Is(end.Err, kerr.UnknownTopicOrPartition):
+			c.forget(topic) // If it is made again, it is followed from its new start.
 			continue
-		}
-		if end.Err != nil {
+		case end.Err != nil:
 			return fmt.Errorf("listing the offsets of topic %s: %w", topic, end.Err)
+		case end.Offset < c.next[topic]:
+			c.rewind(topic)
 		}
-		for c.next[topic] < end.Offset {
-			if idle, err := c.poll(ctx, each); err != nil {
-				return err
-			} else if idle {
-				waiting(topic)
-			}
+		if err := c.readTo(ctx, topic, end.Offset, waiting, each); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+func (c *control) readTo(
+	ctx context.Context, topic string, end int64, waiting func(topic string), each func(*kgo.Record) error,
+) error {
+	for idle := false; c.next[topic] < end; {
+		if idle || c.next[topic] == 0 {
+			empty, err := c.emptyUpTo(ctx, topic, end)
+			if err != nil {
+				return err
+			}
+			if empty {
+				c.next[topic] = end
+				break
+			}
+		}
+		if idle {
+			waiting(topic)
+		}
+		var err error
+		if idle, err = c.poll(ctx, each); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// emptyUpTo reports whether retention or compaction has removed all the unread records before end.
+func (c *control) emptyUpTo(ctx context.Context, topic string, end int64) (bool, error) {
+	starts, err := listed(kadm.NewClient(c.client).ListStartOffsets(ctx, topic))
+	start := starts[partitionID{topic, 0}]
+	if err != nil || start >= end || c.next[topic] == 0 {
+		return start >= end, err
+	}
+	return kafka.Hollow(ctx, c.client, topic, 0, max(start, c.next[topic]), end)
 }
 
 func (c *control) poll(ctx context.Context, each func(*kgo.Record) error) (idle bool, _ error) {
@@ -76,32 +127,45 @@ func (c *control) poll(ctx context.Context, each func(*kgo.Record) error) (idle 
 			}
 		}
 	}
-	if err := fetches.Err(); ctx.Err() != nil || err != nil && wait.Err() == nil {
+	before, after := c.continuity.note(fetches)
+	err := fetches.Err()
+	// Reading a control topic again does no harm, so a comparison that fails for any reason leads to that.
+	if lostPosition(err) || errors.Is(err, kerr.UnknownTopicID) || confirm(ctx, c.client, before, after) != nil {
+		c.rewind(c.topics()...)
+		return false, cmp.Or(ctx.Err(), errControlRewound)
+	}
+	if ctx.Err() != nil || err != nil && wait.Err() == nil {
 		return false, fmt.Errorf("reading the control topics: %w", errors.Join(ctx.Err(), err))
 	}
 	return fetches.NumRecords() == 0, nil
 }
 
-// readControl passes on a control record, if it speaks of a topic that is read.
-func readControl(value []byte, decoder *envelope.Decoder, reads func(string) (bool, error), news *Batch) error {
+// errControlRewound is transient, as the wrapped error tells those who retry.
+var errControlRewound = fmt.Errorf("a control topic may have lost records, and is read again: %w", io.ErrUnexpectedEOF)
+
+// readControl passes on a record of a control topic, if it speaks of a topic that is read.
+func readControl(topic string, value []byte, decoder *envelope.Decoder, reads func(string) (bool, error), news *Batch) error {
 	if value == nil {
 		return nil
 	}
-	var c envelope.Control
-	if err := json.Unmarshal(value, &c); err != nil {
-		return fmt.Errorf("not a control record: %w", err)
-	}
-	if c.Format > envelope.ControlFormat {
-		return fmt.Errorf("a control record has format %d, and this release reads up to %d; upgrade it", c.Format, envelope.ControlFormat)
-	}
+	c, err := envelope.ParseControl(value)
 	switch {
+	case err != nil:
+		return err
 	case c.Table != nil:
 		wanted, err := reads(c.Table.Topic)
 		if wanted {
 			decoder.Describe(c.Table)
 			news.Tables = append(news.Tables, c.Table)
+			if news.Prefixes == nil {
+				news.Prefixes = map[string]string{}
+			}
+			news.Prefixes[c.Table.Topic] = strings.TrimPrefix(topic, controlPrefix)
 		}
 		return err
+	case c.Server != nil:
+		news.Servers = append(news.Servers, *c.Server)
+		return nil
 	case c.Floor != nil:
 		wanted, err := reads(c.Floor.Topic)
 		if wanted {

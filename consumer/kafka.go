@@ -45,6 +45,7 @@ type KafkaConfig struct {
 	// Resume is for positions that are stored with the data. It is given the group's positions in the
 	// partitions that have just been assigned, and sets their offsets; -1 stands for none.
 	// It runs beside the processor, but only once every earlier batch of those partitions is committed.
+	// With Resume, a topic that is made again ends the source with [ErrPositionLost].
 	Resume func(ctx context.Context, positions []envelope.Position) error
 	// Reject is given each record that cannot be decoded, and returns nil to pass over it.
 	// Without it, Read returns the events before such a record and then fails.
@@ -64,8 +65,11 @@ type Kafka struct {
 	control control
 	topics  discovery
 	sizer   fetchSizer
+	orphans orphans
 	news    Batch             // from the control topics, for the next batch
 	headers []envelope.Header // is cut up for records, so that they do not each allocate
+
+	continuity *continuity
 
 	// mu guards what follows against the group's callbacks.
 	mu         sync.Mutex
@@ -89,7 +93,11 @@ func OpenKafka(ctx context.Context, cfg KafkaConfig) (*Kafka, error) {
 			return kafka.Connect(ctx, config.Kafka{Brokers: cfg.Brokers}, cfg.Logger, opts...)
 		}
 	}
-	k := &Kafka{cfg: cfg, partitions: map[partitionID]*partition{}, topics: newDiscovery(), control: control{next: map[string]int64{}}}
+	k := &Kafka{
+		cfg: cfg, partitions: map[partitionID]*partition{}, topics: newDiscovery(), continuity: newContinuity(),
+		control: control{next: map[string]int64{}, continuity: newContinuity()},
+		orphans: orphans{canaries: map[string]time.Time{}},
+	}
 	k.settled = sync.NewCond(&k.mu)
 	wait := 500 * time.Millisecond
 	if cfg.TransactionTopic != "" {
@@ -103,10 +111,12 @@ func OpenKafka(ctx context.Context, cfg KafkaConfig) (*Kafka, error) {
 		kgo.ConsumeStartOffset(kgo.NewOffset().AtStart()), kgo.ConsumeResetOffset(kgo.NoResetOffset()),
 	}
 	var err error
-	if k.control.client, err = cfg.Connect(ctx, slices.Clip(opts)...); err != nil {
+	controlOpts := append(slices.Clip(opts), kgo.WithHooks(k.control.continuity))
+	if k.control.client, err = cfg.Connect(ctx, controlOpts...); err != nil {
 		return nil, err
 	}
-	if k.client, err = cfg.Connect(ctx, slices.Concat(opts, k.groupOptions(), []kgo.Opt{kgo.WithHooks(&k.sizer)})...); err != nil {
+	opts = slices.Concat(opts, k.groupOptions(), []kgo.Opt{kgo.WithHooks(&k.sizer, k.continuity)})
+	if k.client, err = cfg.Connect(ctx, opts...); err != nil {
 		k.control.client.Close()
 		return nil, err
 	}
@@ -156,6 +166,11 @@ func (k *Kafka) Read(ctx context.Context) (*Batch, error) {
 		return nil, k.failed
 	}
 	k.uncommitted++
+	for _, next := range batch.Next {
+		if w, ok := k.continuity.witness(idOf(next)); ok {
+			batch.Witnesses = append(batch.Witnesses, w)
+		}
+	}
 	return batch, nil
 }
 
@@ -186,9 +201,11 @@ func (k *Kafka) read(ctx context.Context) (*Batch, error) {
 			break
 		}
 	}
-	batch.Tables, batch.Floors, batch.Canaries, k.news = k.news.Tables, k.news.Floors, k.news.Canaries, Batch{}
+	batch.Tables, batch.Floors, batch.Canaries = k.news.Tables, k.news.Floors, k.news.Canaries
+	batch.Servers, batch.Prefixes, k.news = k.news.Servers, k.news.Prefixes, Batch{}
 	if k.assembler != nil {
-		if err = cmp.Or(err, k.assemble(ctx, batch, len(records) == 0)); err != nil {
+		err = cmp.Or(err, k.releaseOrphans(ctx, batch.Canaries), k.assemble(ctx, batch, len(records) == 0))
+		if err != nil {
 			return nil, err
 		}
 		return batch, nil
@@ -219,6 +236,9 @@ func (k *Kafka) poll(ctx context.Context, hurry bool) (records []*kgo.Record, _ 
 		fetches := k.client.PollRecords(waiting, limit)
 		cancel()
 		if err := cmp.Or(ctx.Err(), k.fetchError(fetches)); err != nil {
+			return nil, err
+		}
+		if err := k.checkContinuity(ctx, fetches); err != nil {
 			return nil, err
 		}
 		k.sizer.adjust(k.client)
@@ -274,7 +294,7 @@ func (k *Kafka) readControl(ctx context.Context) error {
 	}
 	known := len(k.news.Tables)
 	err := k.control.catchUp(ctx, waiting, func(record *kgo.Record) error {
-		return readControl(record.Value, k.cfg.Decoder, k.reads, &k.news)
+		return readControl(record.Topic, record.Value, k.cfg.Decoder, k.reads, &k.news)
 	})
 	for _, table := range k.news.Tables[known:] {
 		if k.topics.partitions[table.Topic] == 0 {
@@ -290,6 +310,12 @@ func (k *Kafka) take(ctx context.Context, record *kgo.Record, batch *Batch) erro
 	p := k.partitions[partitionID{record.Topic, record.Partition}]
 	k.mu.Unlock()
 	if p == nil {
+		return nil
+	}
+	if record.Offset < p.next { // It was fetched only as a witness, which the next batch is to report.
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		p.reported = -1
 		return nil
 	}
 	if !record.Attrs.IsControl() && !p.lastDelete.covers(record.Key, record.Value) {

@@ -66,6 +66,9 @@ func (k *Kafka) assign(ctx context.Context, offsets map[string]map[int32]kgo.Off
 	var positions []envelope.Position
 	for topic, partitions := range offsets {
 		for number, offset := range partitions {
+			if topic == k.cfg.TransactionTopic && number > 0 {
+				continue // It is empty.
+			}
 			positions = append(positions, partitionID{topic, number}.at(max(-1, offset.EpochOffset().Offset)))
 		}
 	}
@@ -97,7 +100,11 @@ func (k *Kafka) assign(ctx context.Context, offsets map[string]map[int32]kgo.Off
 				k.assembler.history = ends[id]
 			}
 		}
-		k.partitions[id], offsets[id.topic][id.number] = p, kgo.NewOffset().At(p.next)
+		from := p.next
+		if k.cfg.Resume != nil && from > starts[id] && from <= ends[id] {
+			from-- // Even a partition that stays quiet needs a witness.
+		}
+		k.partitions[id], offsets[id.topic][id.number] = p, kgo.NewOffset().At(from)
 	}
 	if k.assembler != nil {
 		k.assembler.refence = true
@@ -133,6 +140,7 @@ func (k *Kafka) giveUp(partitions map[string][]int32) {
 			delete(k.partitions, partitionID{topic, number})
 		}
 	}
+	k.continuity.forget(func(id partitionID) bool { return k.partitions[id] == nil })
 	k.client.ResumeFetchPartitions(partitions)
 	if _, lost := partitions[k.cfg.TransactionTopic]; lost && k.assembler.reset() && k.failed == nil {
 		k.failed = errInterrupted
@@ -172,9 +180,9 @@ func (k *Kafka) fetchError(fetches kgo.Fetches) error {
 		_, session := errors.AsType[*kgo.ErrGroupSession](f.Err)
 		switch {
 		case errors.Is(f.Err, context.DeadlineExceeded), errors.Is(f.Err, context.Canceled):
-		case errors.Is(f.Err, kerr.OffsetOutOfRange):
-			return fmt.Errorf("topic %s, partition %d, no longer has the next record to read: "+
-				"retention has removed it, or the topic was made again: %w", f.Topic, f.Partition, f.Err)
+		case lostPosition(f.Err):
+			return fmt.Errorf("%w: topic %s, partition %d, no longer has the next record to read: retention has "+
+				"removed it, or the topic was made again or set back: %w", ErrPositionLost, f.Topic, f.Partition, f.Err)
 		case errors.Is(f.Err, kerr.InconsistentGroupProtocol):
 			return fmt.Errorf("group %s has members of another kind; stop them, or use another group: %w", k.cfg.Group, f.Err)
 		case kafka.Transient(f.Err), errors.Is(f.Err, kerr.UnknownMemberID), errors.Is(f.Err, kerr.IllegalGeneration),

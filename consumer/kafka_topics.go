@@ -7,13 +7,18 @@ import (
 	"strings"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/walpost/walpost/internal/kafka"
 )
 
 // discovery is what is known of the cluster's topics.
 type discovery struct {
 	// partitions counts those of each topic that is read.
 	partitions map[string]int
+	// ids has the ID of each topic that is or was read, control topics included.
+	ids map[string]kadm.TopicID
 	// initial has the topics that existed at the start.
 	initial map[string]bool
 	// connectors has the names seen in events.
@@ -23,7 +28,19 @@ type discovery struct {
 }
 
 func newDiscovery() discovery {
-	return discovery{partitions: map[string]int{}, connectors: map[string]bool{}, opened: time.Now()}
+	return discovery{
+		partitions: map[string]int{}, ids: map[string]kadm.TopicID{}, connectors: map[string]bool{}, opened: time.Now(),
+	}
+}
+
+// remade reports whether a topic has another ID than when it was last seen.
+func (d *discovery) remade(topic kadm.TopicDetail) bool {
+	if topic.ID == (kadm.TopicID{}) {
+		return false
+	}
+	old, known := d.ids[topic.Topic]
+	d.ids[topic.Topic] = topic.ID
+	return known && old != topic.ID
 }
 
 // meet reports whether a connector's name is new.
@@ -62,18 +79,14 @@ func (k *Kafka) discover(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("listing the topics: %w", err)
 	}
-	counts := map[string]int{}
-	for name, topic := range cluster.Topics {
-		wanted, err := k.reads(name)
-		if err != nil {
+	counts, err := k.countPartitions(cluster.Topics)
+	if err != nil {
+		return err
+	}
+	if name := k.cfg.TransactionTopic; len(cluster.Topics[name].Partitions) > 1 {
+		if err := k.checkOrder(ctx); err != nil {
 			return err
 		}
-		if wanted || name == k.cfg.TransactionTopic {
-			counts[name] = max(len(topic.Partitions), k.topics.partitions[name])
-		}
-	}
-	if n := counts[k.cfg.TransactionTopic]; n > 1 {
-		return fmt.Errorf("the transaction topic %s has %d partitions, and so no order; it must have one", k.cfg.TransactionTopic, n)
 	}
 	if k.topics.initial == nil {
 		k.topics.initial = map[string]bool{}
@@ -89,12 +102,50 @@ func (k *Kafka) discover(ctx context.Context) error {
 	if err := k.consume(ctx, counts); err != nil {
 		return err
 	}
-	for name := range cluster.Topics {
+	for name, topic := range cluster.Topics {
 		if connector, ok := strings.CutPrefix(name, controlPrefix); ok && k.topics.concerns(connector) {
+			if k.topics.remade(topic) {
+				k.control.forget(name)
+			}
 			k.control.follow(name)
 		}
 	}
 	return nil
+}
+
+// checkOrder refuses a transaction topic that has records outside partition 0, which is the only one that walpost uses.
+func (k *Kafka) checkOrder(ctx context.Context) error {
+	ends, err := kafka.EndOffsets(ctx, k.client, k.cfg.TransactionTopic)
+	if err == nil && slices.Max(append(ends[1:], 0)) > 0 {
+		return fmt.Errorf("the transaction topic %s has records in several partitions, and so no order; "+
+			"create it again with one partition", k.cfg.TransactionTopic)
+	}
+	return err
+}
+
+// countPartitions returns how many partitions of each topic are to be read.
+func (k *Kafka) countPartitions(topics kadm.TopicDetails) (map[string]int, error) {
+	counts := map[string]int{}
+	for name, topic := range topics {
+		wanted, err := k.reads(name)
+		if err != nil {
+			return nil, err
+		}
+		if !wanted && name != k.cfg.TransactionTopic {
+			continue
+		}
+		switch remade := k.topics.remade(topic); {
+		case remade && k.cfg.Resume != nil:
+			return nil, fmt.Errorf("%w: topic %s was made again", ErrPositionLost, name)
+		case remade && k.topics.partitions[name] > 0: // It counts as deleted now, and as new the next time.
+			k.topics.due = time.Time{}
+		case name == k.cfg.TransactionTopic:
+			counts[name] = 1
+		default:
+			counts[name] = max(len(topic.Partitions), k.topics.partitions[name])
+		}
+	}
+	return counts, nil
 }
 
 func (k *Kafka) consume(ctx context.Context, counts map[string]int) error {
@@ -112,6 +163,7 @@ func (k *Kafka) consume(ctx context.Context, counts map[string]int) error {
 		if counts[name] == 0 { // If it is made again, the client must take it for a new one.
 			k.cfg.Logger.Warn("a topic has been deleted", "topic", name)
 			k.client.PurgeTopicsFromConsuming(name)
+			k.continuity.forget(func(id partitionID) bool { return id.topic == name })
 		}
 	}
 	if k.cfg.Group != "" {

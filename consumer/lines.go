@@ -90,7 +90,7 @@ func (l *Lines) add(ctx context.Context, batch *Batch, line []byte) error {
 	batch.Next = append(slices.DeleteFunc(batch.Next, func(p envelope.Position) bool { return idOf(p) == idOf(next) }), next)
 
 	if strings.HasPrefix(record.Topic, controlPrefix) {
-		return readControl(record.Value, &l.Decoder, func(string) (bool, error) { return true, nil }, batch)
+		return readControl(record.Topic, record.Value, &l.Decoder, func(string) (bool, error) { return true, nil }, batch)
 	}
 	id := idOf(record.Position)
 	if l.deletes[id] == nil {

@@ -32,6 +32,9 @@ type Batch struct {
 	Partial bool
 	// Next is where to resume once this batch is done, for each partition in which that has changed.
 	Next []envelope.Position
+	// Witnesses has the last record read from each partition in Next, if any has been. Whoever stores positions
+	// can store these too, and ask [Contradicted] whether the positions still hold.
+	Witnesses []Witness
 
 	// Tables and Floors are the news from walpost's control topic; after a start, all that it holds.
 	// A compacted topic has no event for a truncate, so whoever keeps a copy of a table needs Floors.
@@ -40,6 +43,10 @@ type Batch struct {
 	Floors []envelope.Floor
 	// Canaries has the latest of each connector that has sent one since the last batch.
 	Canaries []envelope.Canary
+	// Servers says which databases the connectors read.
+	Servers []envelope.Server
+	// Prefixes gives, for the topic of each of Tables, the topic.prefix of the connector that writes the topic.
+	Prefixes map[string]string
 }
 
 // The size at which a source ends a batch.
