@@ -39,11 +39,13 @@ func (v view) Describe(ctx context.Context, conn *pgx.Conn, oid uint32) (*verify
 	for _, i := range source.Key {
 		table.Key = append(table.Key, source.Columns[i].Name)
 	}
-	for i, column := range source.Columns {
+	for i := range source.Columns {
 		if carrier, err := compiler.Carrier(source, i); err != nil {
 			return nil, err
 		} else if carrier != nil {
-			table.Columns = append(table.Columns, verify.PublishedColumn{Name: column.Name, Masked: carrier.Masked(), Carry: carrier.Carry})
+			table.Columns = append(table.Columns, verify.PublishedColumn{
+				Column: carrier.Column(), Altered: carrier.Altered(), Masked: carrier.Masked(), Carry: carrier.Carry,
+			})
 		}
 	}
 	return table, nil

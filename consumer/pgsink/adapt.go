@@ -15,13 +15,30 @@ import (
 // adapter appends the text that a target's column needs for a value, where the source's text will not do.
 type adapter func(dst, text []byte) ([]byte, error)
 
-// adapter returns nil if the target's column reads the source's text.
-func (f *fitting) adapter(c envelope.Column, home *relationColumn) adapter {
-	if layout := f.money.layouts[home.Cast]; layout != nil {
-		change := f.money.change(c)
+// Adapter returns the function with which a sink rewrites the text of a source column for a target's column of the
+// given type, or nil if it writes the text as it is.
+func Adapter(ctx context.Context, conn *pgx.Conn, c envelope.Column, typeName string) (func(dst, text []byte) ([]byte, error), error) {
+	var m targetMoney
+	err := m.find(ctx, conn, []relationColumn{{Cast: typeName}})
+	return m.adapter(c, typeName), err
+}
+
+// ColumnType returns the type that a sink gives a new column of the target.
+func ColumnType(ctx context.Context, conn *pgx.Conn, c envelope.Column) (string, error) {
+	typeName, err := storable(ctx, conn, c.Type)
+	if err != nil {
+		return "", err
+	}
+	return new(targetMoney).storable(ctx, conn, c, typeName)
+}
+
+// adapter returns nil if a column of the given type reads the source's text.
+func (m *targetMoney) adapter(c envelope.Column, typeName string) adapter {
+	if layout := m.layouts[typeName]; layout != nil {
+		change := m.change(c)
 		return func(dst, text []byte) ([]byte, error) { return layout.Rewrite(dst, text, change) }
 	}
-	t, _ := parseType(home.Type)
+	t, _ := parseType(typeName)
 	if delimiter := c.Delimiter(); t.isText() && t.array && delimiter != ',' {
 		return func(dst, text []byte) ([]byte, error) { return appendWithCommas(dst, text, delimiter), nil }
 	}
@@ -61,9 +78,9 @@ type targetMoney struct {
 }
 
 // find looks for money in the table's columns. Most tables have only types that are known to hold none, and cost no query.
-func (m *targetMoney) find(ctx context.Context, conn *pgx.Conn, r *relation) error {
+func (m *targetMoney) find(ctx context.Context, conn *pgx.Conn, columns []relationColumn) error {
 	var types []string
-	for _, column := range r.Columns {
+	for _, column := range columns {
 		if money.MayHold(column.Cast) && !slices.Contains(types, column.Cast) {
 			types = append(types, column.Cast)
 		}

@@ -33,11 +33,13 @@ type fitting struct {
 	id       int32
 	lineage  lineage
 	money    targetMoney
+	// recordKey is the record's key, which a configured key replaces in wish.
+	recordKey []string
 }
 
 // fit creates or alters a target as far as it may, and returns the plan for the wish's columns.
 func (s *session) fit(ctx context.Context, t *table, w wish) (p *plan, err error) {
-	f := &fitting{session: s, wish: w, t: t, lineage: lineage{}}
+	f := &fitting{session: s, wish: w, t: t, lineage: lineage{}, recordKey: w.key}
 	if len(t.Key) > 0 {
 		f.key = t.Key
 	}
@@ -112,7 +114,7 @@ func (f *fitting) run(ctx context.Context) (_ *plan, err error) {
 	if f.columns == nil {
 		return nil, nil
 	}
-	if err := f.money.find(ctx, f.db.conn, f.relation); err != nil {
+	if err := f.money.find(ctx, f.db.conn, f.relation.Columns); err != nil {
 		return nil, err
 	}
 	p, key, err := f.plan()
@@ -142,6 +144,10 @@ func (f *fitting) typeColumns(ctx context.Context) (err error) {
 		if slices.ContainsFunc(f.ownColumns(), func(own sourceColumn) bool { return own.name == column.name }) {
 			return fmt.Errorf("the source has a column %s, a name that the sink needs for itself; leave it out with column.exclude.list", c.Name)
 		}
+		if f.t.Write == config.WriteUpsert && isMasked(c) && c.Type != "" && slices.Contains(f.key, c.Name) && slices.Contains(f.recordKey, c.Name) {
+			return fmt.Errorf("the key column %s is masked, so the rows cannot be told apart; choose another key "+
+				"with the connector's message.key.columns, or with tables.%s.%s.key", c.Name, f.t.schema, f.t.name)
+		}
 		if c.Type == "" && c.Schema != nil {
 			column.declared = typeOf(c.Schema)
 		}
@@ -157,6 +163,10 @@ func (f *fitting) typeColumns(ctx context.Context) (err error) {
 		f.source = append(f.source, column)
 	}
 	return nil
+}
+
+func isMasked(c envelope.Column) bool {
+	return c.Schema != nil && slices.Contains(c.Schema.Parameters, envelope.Parameter{Name: "masked", Value: "true"})
 }
 
 // lookUp reads the target's row in the books, if it has one.
@@ -288,7 +298,7 @@ func (f *fitting) plan() (p *plan, key []string, _ error) {
 			continue
 		}
 		column := planColumn{source: c.Name, index: i, name: postgres.Identifier(home.Name), cast: home.Cast, constant: home.Identity, text: f.decoder(c, home)}
-		column.adapt = f.adapter(c, home)
+		column.adapt = f.money.adapter(c, home.Cast)
 		column.integer = integerDigits[home.Type] > 0 && integerDigits[f.source[i].declared] > 0
 		if byName[c.Name], homes[c.Name] = column, home.Name; !home.Generated {
 			p.columns = append(p.columns, column)

@@ -21,6 +21,8 @@ type table struct {
 	tableName
 	config.SinkTable
 	signal bool
+	// latest is the table's newest schema on the control topic, or nil.
+	latest *envelope.Table
 
 	// target is qualified and quoted.
 	target, targetSchema string
@@ -36,6 +38,7 @@ type table struct {
 	// These are read at the start of each transaction.
 	floor     envelope.Version
 	hasAbsent bool
+	pruned    pruned
 }
 
 // keyIn reports whether a record's key has all the columns that identify a row.
@@ -103,6 +106,7 @@ func (s *session) meet(ctx context.Context, shape *envelope.Table) error {
 	if err != nil {
 		return err
 	}
+	t.latest = shape
 	if t.signal = shape.Signal; t.signal || t.id != 0 {
 		return nil
 	}
@@ -130,6 +134,8 @@ type plan struct {
 	expires envelope.Version
 	// keySQL is equal for plans with the same key.
 	keySQL string
+	// equality is nil if the target tells keys apart just as Kafka does.
+	equality *keyEquality
 }
 
 type planColumn struct {

@@ -98,7 +98,6 @@ func TestColumnsThatWouldNotArriveAsMeant(t *testing.T) {
 		properties{"column.mask.with.4.chars": "public.orders.pin", "message.key.columns": "public.orders:shop"})
 	r := p.check()
 	r.has(finding.Warning, finding.Columns, "public.orders.size", "public.pair", "include.unknown.datatypes=true")
-	r.has(finding.Warning, finding.Columns, "public.orders.pin", "NOT masked")
 	r.has(finding.Error, finding.Keys, `"shop"`, "REPLICA IDENTITY FULL;")
 	r.obey()
 	p.check("--set", "include.unknown.datatypes=true", "--set", "column.exclude.list=public.orders.pin").passes()

@@ -20,16 +20,14 @@ type Locale struct {
 	// Digits is the number of digits after the decimal point.
 	Digits int
 	Point  byte
-	// LikeC is set if money is printed as in the C locale: -$1,234.00.
-	LikeC bool
 }
 
 // C is the C locale.
-var C = Locale{Digits: 2, Point: '.', LikeC: true}
+var C = Locale{Digits: 2, Point: '.'}
 
 // ReadLocale asks the server for the connection's locale.
 func ReadLocale(ctx context.Context, conn *pgx.Conn) (Locale, error) {
-	const sql = "SELECT pg_catalog.scale(1::money::numeric), (-1234)::money::text"
+	const sql = "SELECT pg_catalog.scale(1::money::numeric), 1::money::text"
 	var (
 		digits int
 		sample string
@@ -37,8 +35,8 @@ func ReadLocale(ctx context.Context, conn *pgx.Conn) (Locale, error) {
 	if err := conn.QueryRow(ctx, sql).Scan(&digits, &sample); err != nil {
 		return Locale{}, fmt.Errorf("reading lc_monetary: %w", err)
 	}
-	locale := Locale{Digits: digits, Point: '.', LikeC: sample == "-$1,234.00"}
-	if _, rest, _ := strings.Cut(sample, "4"); digits > 0 && rest != "" {
+	locale := Locale{Digits: digits, Point: '.'}
+	if _, rest, _ := strings.Cut(sample, "1"); digits > 0 && rest != "" {
 		locale.Point = rest[0]
 	}
 	return locale, nil

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/walpost/walpost/internal/postgres"
 )
 
 // relation is a table as the catalog has it.
@@ -31,6 +33,8 @@ type attribute struct {
 	Domain, Generated, Identity bool
 	// Indexed is set if an index begins with the column.
 	Indexed bool
+	// absent is set for a column that the table lacks, and that reads as NULL.
+	absent bool
 }
 
 // lookedUp casts text to what the column would make of it. A cast to a length would cut it, and a column refuses instead.
@@ -94,6 +98,5 @@ func (s *side) searchPath() string {
 
 // prepare points the session at the side's key, or at the catalog alone while it has none.
 func (s *side) prepare(ctx context.Context) error {
-	_, err := s.conn.Exec(ctx, "SET jit = off; SET search_path TO "+s.searchPath())
-	return err
+	return postgres.Set(ctx, s.conn, map[string]string{"jit": "off", "search_path": s.searchPath()})
 }

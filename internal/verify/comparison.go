@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"strings"
 
 	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/internal/money"
 	"github.com/walpost/walpost/internal/postgres"
 	"github.com/walpost/walpost/internal/progress"
 	"github.com/walpost/walpost/offsets"
@@ -27,6 +27,8 @@ type comparison struct {
 	source, target side
 	// columns and key pair off with the attributes of both sides.
 	columns, key []PublishedColumn
+	// keyToSource has, for each key column that holds money, a function that rewrites the target's text for the source.
+	keyToSource []money.Func
 	// id is the target's row in the sink's books, and marksDeleted is set if it has the column for that.
 	id           int32
 	marksDeleted bool
@@ -108,12 +110,15 @@ func (c *comparison) pair(ctx context.Context) error {
 			return skip(fmt.Sprintf("it has no key that is known to be unique; tables.%s.key names one", c.table))
 		}
 	}
-	booked, target, err := c.findTarget(ctx)
+	booked, target, err := c.findWholeTarget(ctx, published)
 	if err != nil {
 		return err
 	}
 	c.id, c.estimate, c.result.Target = booked.ID, source.Rows, target.Name
-	if err := c.pairColumns(published, source, target, booked); err != nil {
+	if err := c.pairColumns(ctx, published, source, target, booked); err != nil {
+		return err
+	}
+	if err := c.pairMoneyKeys(ctx); err != nil {
 		return err
 	}
 
@@ -172,44 +177,6 @@ func (c *comparison) findTarget(ctx context.Context) (*bookedTable, *relation, e
 	return booked, target, nil
 }
 
-func (c *comparison) pairColumns(published *Published, source, target *relation, booked *bookedTable) error {
-	nameOf := func(column PublishedColumn) string {
-		if c.sink.cfg.FoldNames {
-			return strings.ToLower(column.Name)
-		}
-		return column.Name
-	}
-	var absent []string
-	c.key = make([]PublishedColumn, len(c.result.Key))
-	c.source.key, c.target.key = make([]*attribute, len(c.key)), make([]*attribute, len(c.key))
-	for _, column := range published.Columns {
-		at, home := source.attribute(column.Name), target.attribute(nameOf(column))
-		if home == nil { // The sink follows a column that was renamed on the target.
-			home = target.find(func(a *attribute) bool {
-				return a.Number == booked.Columns[nameOf(column)].Number && !strings.HasPrefix(a.Name, "__") &&
-					!slices.ContainsFunc(published.Columns, func(other PublishedColumn) bool { return nameOf(other) == a.Name })
-			})
-		}
-		if at == nil || home == nil {
-			absent = append(absent, column.Name)
-			continue
-		}
-		if i := slices.Index(c.result.Key, column.Name); i >= 0 {
-			c.key[i], c.source.key[i], c.target.key[i] = column, at, home
-		} else if home.Generated {
-			continue
-		}
-		c.columns, c.source.columns, c.target.columns = append(c.columns, column), append(c.source.columns, at), append(c.target.columns, home)
-	}
-	if i := slices.Index(c.target.key, nil); i >= 0 {
-		return fmt.Errorf("its key column %s is not published, or is not in %s", c.result.Key[i], target.Name)
-	}
-	if len(absent) > 0 {
-		c.result.note("columns that the target lacks are not compared: %s", strings.Join(absent, ", "))
-	}
-	return nil
-}
-
 // chooseChecks leaves out the checks that would raise false alarms.
 func (c *comparison) chooseChecks() {
 	c.findsMissing, c.findsExtra = true, true
@@ -220,7 +187,7 @@ func (c *comparison) chooseChecks() {
 			c.findsExtra, c.hashed = false, false
 			c.result.note("extra rows are not looked for, since the key column %s may not reach the target exactly", column.Name)
 		}
-		c.hashed = c.hashed && from.Order == to.Order
+		c.hashed = c.hashed && from.Order == to.Order && column.MoneyDigits == nil
 	}
 	if c.modes.Delete == config.DeleteIgnore || c.cfg.Events.Skipped[envelope.OpDelete] {
 		c.findsExtra = false
@@ -230,30 +197,5 @@ func (c *comparison) chooseChecks() {
 	if _, own := c.cfg.Snapshot.Overrides[c.table.String()]; own || !snapshotted {
 		c.findsMissing = false
 		c.result.note("missing rows are not looked for, since the snapshot is set to leave rows out")
-	}
-}
-
-// survives reports whether each value of a key column is, on the target, equal to what it is at the source.
-// Only then does a key of the target's that the source lacks mean that the row is gone.
-func (c *comparison) survives(column PublishedColumn, from, to *attribute) bool {
-	is := func(prefixes ...string) bool {
-		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(from.Base, prefix) })
-	}
-	modes := &c.cfg.Values
-	truncated := slices.ContainsFunc(modes.Truncations, func(rule config.LengthRule) bool {
-		matches, err := rule.Columns(c.table.String() + "." + column.Name)
-		return matches || err != nil
-	})
-	switch {
-	case column.Masked, truncated, is("time with", "interval", "bit varying") && !is("time without"):
-		return false
-	case is("time"):
-		return modes.Time != config.TimeConnect && from.Type == to.Type
-	case is("numeric", "money"):
-		return modes.Decimal != config.DecimalDouble && (from.Type == to.Type || to.Type == "numeric")
-	case is("real", "double precision"):
-		return from.Type == to.Type
-	default:
-		return true
 	}
 }

@@ -61,10 +61,13 @@ func (c *comparison) read(ctx context.Context, batch []*suspect) (readings []rea
 	readings = make([]reading, len(batch))
 	sourceKeys, targetKeys := make([]values, len(batch)), make([]values, len(batch))
 	for i, s := range batch {
-		if sourceKeys[i], targetKeys[i] = s.key, s.key; !s.stranger {
-			if targetKeys[i], err = c.carry(s, c.key, s.key); err != nil {
-				return nil, nil, nil, err
-			}
+		if s.stranger {
+			sourceKeys[i], targetKeys[i] = c.sourceKey(s.key), s.key
+			continue
+		}
+		sourceKeys[i] = s.key
+		if targetKeys[i], err = c.carry(s, c.key, s.key); err != nil {
+			return nil, nil, nil, err
 		}
 	}
 	if target, err = c.target.fetch(ctx, targetKeys, "true", c.target.columns); err != nil {

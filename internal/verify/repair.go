@@ -38,11 +38,7 @@ func (c *comparison) repair(ctx context.Context, certain []*suspect) error {
 // than what it replaces. It writes past the sink's version guard, and leaves a version that admits every change
 // that is yet to be applied, and refuses a replay of those that were.
 func (c *comparison) repairBatch(ctx context.Context, batch []*suspect) error {
-	// The target's triggers and defaults expect the role's own search_path.
-	if _, err := c.target.conn.Exec(ctx, fmt.Sprintf(`SET LOCAL idle_in_transaction_session_timeout = %d; SET CONSTRAINTS ALL DEFERRED;
-		SET LOCAL search_path TO DEFAULT; SELECT set_config('search_path', concat_ws(', ', nullif(current_setting('search_path'), ''), %s), true);
-		SELECT pg_advisory_xact_lock(%d)`,
-		repairLimit.Milliseconds(), postgres.Literal(c.target.searchPath()), postgres.SinkLock(c.sink.cfg.Bookkeeping, c.sink.cfg.Name))); err != nil {
+	if err := c.holdOffSink(ctx); err != nil {
 		return err
 	}
 	readings, _, _, err := c.read(ctx, batch)
@@ -82,6 +78,17 @@ func (c *comparison) repairBatch(ctx context.Context, batch []*suspect) error {
 		}
 	}
 	return nil
+}
+
+// holdOffSink begins a transaction's work on the target. The target's triggers and defaults expect the role's own search_path.
+func (c *comparison) holdOffSink(ctx context.Context) error {
+	const sql = `SET LOCAL idle_in_transaction_session_timeout = %d; SET CONSTRAINTS ALL DEFERRED; %s;
+		SELECT set_config('search_path', concat_ws(', ', nullif(current_setting('search_path'), ''), %s), true);
+		SELECT pg_advisory_xact_lock(%d)`
+	sink := c.sink.cfg
+	_, err := c.target.conn.Exec(ctx, fmt.Sprintf(sql, repairLimit.Milliseconds(), postgres.ApplicationSearchPath(sink.Database),
+		postgres.Literal(c.target.searchPath()), postgres.SinkLock(sink.Bookkeeping, sink.Name)))
+	return err
 }
 
 // bookedKey is a key as the sink's absent_rows has it: a line of COPY's text.

@@ -107,7 +107,7 @@ func (c *comparison) siftStrangers(ctx context.Context, entries []entry) error {
 	}
 	keys := make([]values, len(entries))
 	for i, e := range entries {
-		keys[i] = e.key
+		keys[i] = c.sourceKey(e.key)
 	}
 	found, err := c.source.fetch(ctx, keys, c.source.counts, nil)
 	if err != nil {

@@ -76,7 +76,12 @@ func list(attributes []*attribute, term func(int, *attribute) string) string {
 	return strings.Join(terms, ", ")
 }
 
-func named(_ int, a *attribute) string { return "t." + postgres.Identifier(a.Name) }
+func named(_ int, a *attribute) string {
+	if a.absent {
+		return "NULL::text"
+	}
+	return "t." + postgres.Identifier(a.Name)
+}
 
 // compared is the column as an operand. PostgreSQL finds no operator for a domain over an enum.
 func compared(i int, a *attribute) string {

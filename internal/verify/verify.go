@@ -3,8 +3,8 @@
 // A table goes through three sieves, each finer and dearer than the one before:
 //
 //  1. Both servers hash the same range of keys. Where the sums differ they list the rows' hashes.
-//  2. The rows whose hashes differ are read, and the source's values are taken through the connector's converters.
-//     That clears what a mask, a lossy mode or another type on the target accounts for.
+//  2. The rows whose hashes differ are read. The source's values are taken through the connector's converters
+//     only where the user has set a mask or a lossy mode, or chosen another type on the target.
 //  3. The rest are read again after the pipeline has caught up. That clears lag.
 //
 // It holds no snapshot or lock on the source for longer than one statement, and writes nothing there.
@@ -21,6 +21,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/internal/postgres"
 	"github.com/walpost/walpost/offsets"
@@ -45,10 +46,11 @@ type Published struct {
 	KeyUnique bool
 }
 
-// PublishedColumn is a column of the row images.
+// PublishedColumn is a column of the row images, or of the header for exact values.
 type PublishedColumn struct {
-	Name   string
-	Masked bool
+	envelope.Column
+	// Altered is set if the user has asked for other values than the source's, and Masked if that is to hide them.
+	Altered, Masked bool
 	// Carry returns the text that a sink writes for the text of a value. Nil is NULL.
 	Carry func(text []byte) ([]byte, error)
 }

@@ -43,10 +43,14 @@ func array(element *catalog.Type, o Options) *Converter {
 
 	reader := arrayReader{item.Convert, element.Delimiter, item.Schema.Optional}
 	placeholder := arrayPlaceholder(item, o.Placeholder)
-	return &Converter{
+	c := &Converter{
 		Schema: envelope.Schema{Type: envelope.Array, Items: &item.Schema}, Convert: reader.convert,
-		Encoded: item.Encoded, placeholder: &placeholder,
+		Encoded: item.Encoded, Rounds: item.Rounds, exact: item.exact, placeholder: &placeholder,
 	}
+	if asBytes && element.Name == "bytea" {
+		item.Inexact = always // A reader takes the bytes of its text for the bytea itself.
+	}
+	return c.mergesIf(inexactArray(item.Inexact, element.Delimiter))
 }
 
 type arrayReader struct {

@@ -22,7 +22,11 @@ func binaryType(t *catalog.Type, v *config.Values) *Converter {
 	case t.Name != "bit" && t.Name != "varbit":
 		return nil
 	case t.Mod == 1:
-		return plain(envelope.Boolean, toBit).withDefaults("0")
+		c := plain(envelope.Boolean, toBit).withDefaults("0")
+		if t.Name == "varbit" {
+			c.mergesIf(isEmpty)
+		}
+		return c
 	}
 	length := int(t.Mod)
 	if length < 0 {
@@ -30,6 +34,9 @@ func binaryType(t *catalog.Type, v *config.Values) *Converter {
 	}
 	c := logical(envelope.Bytes, "data.Bits", toBits).withDefaults("0")
 	c.Schema.Parameters = []envelope.Parameter{{Name: "length", Value: strconv.Itoa(length)}}
+	if t.Name == "varbit" || t.Mod < 0 {
+		c.mergesIf(losesBits)
+	}
 	return c
 }
 

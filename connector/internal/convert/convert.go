@@ -11,6 +11,7 @@ import (
 	"github.com/walpost/walpost/connector/internal/catalog"
 	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/internal/money"
 )
 
 type datum = envelope.Datum
@@ -27,7 +28,20 @@ type Converter struct {
 	Convert Func
 	// Encoded is set if the values are bytes that go out as strings, by binary.handling.mode.
 	Encoded bool
+	// Inexact reports whether a reader of a value's datum gets other text than the source has. It is nil if that
+	// never happens, or only because of Rounds.
+	Inexact Test
+	// Merges is set if different values can have the same datum, and Rounds if a mode that the user set loses digits.
+	Merges, Rounds bool
+	// KeyStandIn, if it is set, gives a datum for a value that Convert makes null, since a key cannot be null.
+	KeyStandIn Func
+	// Fixed is set by a mask that gives one datum for every value, NULL included.
+	Fixed *envelope.Datum
+	// Rewritten is set by a mask or a truncation whose strings or bytes need not be values of the type.
+	Rewritten bool
 
+	// exact is set for money, and rewrites each amount of an inexact value.
+	exact money.Func
 	// zero is the text of the value that stands in for one that is not known; empty for the zero of Schema.
 	zero string
 	// placeholder replaces the one that follows from Schema.

@@ -14,7 +14,7 @@ import (
 
 var (
 	errNotFinite = &LossError{"a precise decimal cannot be NaN or infinite", "decimal.handling.mode=string or double keeps such values"}
-	errRounded   = &LossError{"an amount of money is rounded", "money.fraction.digits=2 keeps it whole"}
+	errRounded   = &LossError{"an amount of money is rounded", "a higher money.fraction.digits keeps it whole"}
 )
 
 // numericMod unpacks the modifier of numeric(precision, scale). The scale is a signed number of 11 bits.
@@ -29,13 +29,17 @@ func numeric(mod int32, mode config.DecimalMode) *Converter {
 	switch {
 	case mode == config.DecimalDouble:
 		c = plain(envelope.Float64, toFloat(64))
+		c.Rounds = true
 	case mode == config.DecimalString:
 		c = plain(envelope.String, toDecimalString)
 	case mod < 0:
-		return structure("data.VariableScaleDecimal", "Variable scaled decimal", toVariableDecimal,
-			required("scale", envelope.Int32), required("value", envelope.Bytes)).withZero("0")
+		c = structure("data.VariableScaleDecimal", "Variable scaled decimal", toVariableDecimal,
+			required("scale", envelope.Int32), required("value", envelope.Bytes))
+		c.KeyStandIn = variableKeyStandIn
+		return c.withZero("0").inexactIf(losesZeros)
 	default:
-		c = fixedDecimal(scale)
+		c = fixedDecimal(scale).inexactIf(isNotFinite)
+		c.KeyStandIn = fixedKeyStandIn(precision)
 		c.addParameter("connect.decimal.precision", strconv.Itoa(precision))
 	}
 	if mod < 0 {
@@ -93,23 +97,20 @@ func toDecimalString(s *Scratch, text []byte) (datum, error) {
 	return datum{Bytes: text}, nil
 }
 
-// money reads the form of the C locale, -$1,234.56.
-func money(scale int, mode config.DecimalMode) *Converter {
-	c := numeric(-1, mode)
-	if mode == config.DecimalPrecise {
-		c = fixedDecimal(scale)
+// variableKeyStandIn stands for NaN or an infinity in a key. No finite numeric has a negative scale.
+func variableKeyStandIn(s *Scratch, text []byte) (datum, error) {
+	const beyondNumeric = -1 << 20
+	digit := "2"
+	if string(text) != "NaN" {
+		digit = "1"
 	}
-	convert := c.Convert
-	c.zero, c.literal, c.Convert = "$0.00", nil, func(s *Scratch, text []byte) (datum, error) {
-		out := s.bytes
-		for _, b := range text {
-			if b != '$' && b != ',' {
-				out = append(out, b)
-			}
-		}
-		return convert(s, s.keep(out).Bytes)
-	}
-	return c
+	return s.group(integer(beyondNumeric), s.twosComplement(text[0] == '-', s.text(digit).Bytes)), nil
+}
+
+// fixedKeyStandIn stands for NaN in a key, with the first number that is too large for the column.
+func fixedKeyStandIn(precision int) Func {
+	digits := []byte("1" + strings.Repeat("0", precision))
+	return func(s *Scratch, _ []byte) (datum, error) { return s.twosComplement(false, digits), nil }
 }
 
 // decimal is a finite number as its digits.

@@ -21,7 +21,7 @@ func extension(t *catalog.Type, v *config.Values) *Converter {
 		return structure("data.SparseDoubleVector", "Sparse double vector", toSparseVector,
 			required("dimensions", envelope.Int16), envelope.Field{Name: "vector", Schema: &envelope.Schema{
 				Type: envelope.Map, Keys: &envelope.Schema{Type: envelope.Int16}, Values: &envelope.Schema{Type: envelope.Float64},
-			}})
+			}}).mergesIf(loses(toSparseVector))
 	}
 	return nil
 }

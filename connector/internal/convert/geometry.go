@@ -38,7 +38,7 @@ func spatial(t *catalog.Type, _ *config.Values) *Converter {
 	case "lseg", "path":
 		return geometry(toShape(t.Name)).withZero("0,0,1,0") // neither open nor closed
 	case "polygon":
-		return geometry(toShape(t.Name)).withZero("((0,0),(1,0),(0,1))")
+		return geometry(toShape(t.Name)).withZero("((0,0),(1,0),(0,1))").mergesIf(isClosedRing)
 	case "geometry":
 		return geometry(func(s *Scratch, text []byte) (datum, error) {
 			wkb, srid, err := extendedWKB(s, text)

@@ -30,7 +30,7 @@ func number(t *catalog.Type, v *config.Values) *Converter {
 	case "numeric":
 		return numeric(t.Mod, v.Decimal)
 	case "money":
-		return money(v.MoneyDigits, v.Decimal)
+		return amountOfMoney(t, v)
 	}
 	return nil
 }

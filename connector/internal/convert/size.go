@@ -2,6 +2,7 @@ package convert
 
 import (
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -38,6 +39,17 @@ func Size(t *catalog.Type) (length, scale int) {
 		return int(t.Mod), 0
 	}
 	return math.MaxInt32, 0
+}
+
+// MayExceed reports whether a value of a type can be longer than length.
+func MayExceed(t *catalog.Type, length int) bool {
+	size, _ := Size(t)
+	return t.Element != nil || size > length
+}
+
+// IsCharacter reports whether a type takes any text.
+func IsCharacter(t *catalog.Type) bool {
+	return slices.Contains([]string{"text", "varchar", "bpchar", "char", "name", "citext"}, t.Name)
 }
 
 // Propagate adds the parameters that tell a column's type at the source.

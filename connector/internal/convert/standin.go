@@ -37,7 +37,7 @@ func (c *Converter) Default(expression string) (envelope.Datum, bool) {
 func (c *Converter) Zero() envelope.Datum {
 	d, err := c.Convert(new(Scratch), []byte(c.zero))
 	switch {
-	case err != nil:
+	case err != nil || d.Null:
 		return filled(&c.Schema, nil)
 	case c.Schema.Name == "io.debezium.time.ZonedTimestamp":
 		d.Bytes = []byte("1970-01-01T00:00:00Z") // whatever the column's precision
@@ -47,7 +47,7 @@ func (c *Converter) Zero() envelope.Datum {
 	return d
 }
 
-// Placeholder returns what stands for a large value that an update left alone. It is never null.
+// Placeholder returns what stands for a large value that an update left alone. Only a mask makes it null.
 func (c *Converter) Placeholder(placeholder []byte) envelope.Datum {
 	if c.placeholder != nil {
 		return *c.placeholder

@@ -41,7 +41,7 @@ func temporal(t *catalog.Type, v *config.Values) *Converter {
 	case v.Time == config.TimeStructured:
 		return structuredMoment(kind.has, digits).withZero(kind.epoch)
 	case t.Name == "timetz":
-		return logical(envelope.String, "time.ZonedTime", toZonedTime).withZero(kind.epoch)
+		return logical(envelope.String, "time.ZonedTime", toZonedTime).withZero(kind.epoch).mergesIf(hasOffset)
 	case t.Name == "timestamptz":
 		return logical(envelope.String, "time.ZonedTimestamp", toZonedTimestamp(digits)).withDefaults(kind.epoch)
 	case t.Name == "timestamp":
@@ -110,7 +110,9 @@ func timeOfDay(digits int, mode config.TimeMode) *Converter {
 			return s.keep(append(appendClock(s.bytes, m.clock, shortest), 'Z')), nil
 		}))
 	case mode == config.TimeConnect:
-		return connectLogical(envelope.Int32, "Time", count(inMillis))
+		c := connectLogical(envelope.Int32, "Time", count(inMillis))
+		c.Rounds = digits > 3
+		return c
 	case mode == config.TimeNanoseconds:
 		return logical(envelope.Int64, "time.NanoTime", count(inNanos))
 	case mode == config.TimeAdaptive && digits <= 3:
@@ -129,14 +131,24 @@ func timestamp(digits int, mode config.TimeMode) *Converter {
 			return m.instant(s, shortest), nil
 		}))
 	case mode == config.TimeConnect:
-		return connectLogical(envelope.Int64, "Timestamp", sinceEpoch(inMillis, lastMillisecond, firstMillisecond))
+		c := connectLogical(envelope.Int64, "Timestamp", sinceEpoch(inMillis, lastMillisecond, firstMillisecond))
+		c.Rounds = digits > 3
+		return c
 	case mode == config.TimeNanoseconds:
-		return logical(envelope.Int64, "time.NanoTimestamp", sinceEpoch(inNanos, math.MaxInt64, math.MinInt64))
+		c := logical(envelope.Int64, "time.NanoTimestamp", sinceEpoch(inNanos, math.MaxInt64, math.MinInt64))
+		return c.inexactIf(loses(c.Convert))
 	case mode != config.TimeMicroseconds && digits <= 3:
 		return logical(envelope.Int64, "time.Timestamp", sinceEpoch(inMillis, lastMillisecond, firstMillisecond))
 	}
-	return logical(envelope.Int64, "time.MicroTimestamp", sinceEpoch(inMicros, math.MaxInt64, math.MinInt64))
+	c := logical(envelope.Int64, "time.MicroTimestamp", sinceEpoch(inMicros, math.MaxInt64, math.MinInt64))
+	c.KeyStandIn = wrappedMicroseconds
+	return c.inexactIf(beyondYear9999(loses(c.Convert)))
 }
+
+// wrappedMicroseconds lets the count overflow, as Debezium does. The result lies before PostgreSQL's first timestamp.
+var wrappedMicroseconds = fromMoment(hasDate|hasClock, func(_ *Scratch, m moment) (datum, error) {
+	return integer(m.days()*day + m.clock), nil
+})
 
 func sinceEpoch(unit, last, first int64) Func {
 	return fromMoment(hasDate|hasClock, func(_ *Scratch, m moment) (datum, error) {

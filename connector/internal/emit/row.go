@@ -82,8 +82,12 @@ func (t *Table) KeyDiffers(before, after tuple.Row) bool {
 	return slices.ContainsFunc(t.Key, func(c int) bool { return t.Columns[c].Identity && !before[c].Equal(after[c]) })
 }
 
-// keyChanged compares the keys as they are encoded, in which 1.0 and 1.00 may be the same.
+// keyChanged compares the keys as they are encoded, in which 1.0 and 1.00 may be the same. Where different keys can
+// have the same bytes, as B'01' and B'1' do, any change of text counts.
 func (e *Emitter) keyChanged(t *Table, event *plan.Event) (bool, error) {
+	if t.plan.TellsKeysApart() {
+		return true, nil
+	}
 	before, beforeErr := t.plan.AppendKey(nil, event.Before)
 	after, afterErr := t.plan.AppendKey(nil, event.After)
 	if err := errors.Join(beforeErr, afterErr); err != nil {
@@ -109,7 +113,7 @@ func (t *Table) unaltered(event *plan.Event) bool {
 func (t *Table) Lacks(row tuple.Row) []int {
 	var columns []int
 	for c := range row {
-		if row[c].Kind == tuple.Unchanged && t.plan.Carries(c) {
+		if row[c].Kind == tuple.Unchanged && t.plan.Needs(c) {
 			columns = append(columns, c)
 		}
 	}
@@ -143,6 +147,7 @@ func (e *Emitter) upsert(ctx context.Context, t *Table, event *plan.Event, first
 	if len(reselected) > 0 {
 		headers = append(slices.Clip(headers), t.columnsHeader(envelope.HeaderReselected, reselected))
 	}
+	headers = t.plan.WithExact(e.batch, headers, event.After, event.Before, event.After)
 	sent, _, err := e.add(ctx, t, event, event.After, headers)
 	return sent && len(lacking) == 0, err
 }
@@ -152,12 +157,13 @@ func (e *Emitter) delete(ctx context.Context, t *Table, event *plan.Event, first
 		return nil
 	}
 	headers := e.headers(first)
-	_, key, err := e.add(ctx, t, event, event.Before, headers)
+	_, key, err := e.add(ctx, t, event, event.Before, t.plan.WithExact(e.batch, headers, event.Before, event.Before, nil))
 	if err != nil || !e.cfg.Events.Tombstones {
 		return err
 	}
 	version, _ := event.Version.AppendText(e.batch.Room()) // It cannot fail.
 	headers = append(slices.Clip(headers), kgo.RecordHeader{Key: envelope.HeaderVersion, Value: e.batch.Keep(version)})
+	headers = t.plan.WithExact(e.batch, headers, event.Before, nil, nil)
 	if x := t.plan.Transformed; x != nil {
 		record, err := x.Tombstone(ctx, e.batch, event, headers)
 		_, err = e.deliver(ctx, t, event, event.Before, &record, err)

@@ -16,22 +16,47 @@ type Carrier struct {
 	json   []byte
 }
 
-// Carrier returns nil for a column that is not in the row images.
+// Carrier returns nil for a column that is not published.
 func (c *Compiler) Carrier(table *catalog.Table, index int) (*Carrier, error) {
 	column, err := c.valueColumn(table, index)
 	if column == nil || err != nil {
 		return nil, err
 	}
-	return &Carrier{column: column, encode: column.Schema.JSONEncoder(false), decode: column.shape(c.cfg.Values.Binary).TextDecoder()}, nil
+	k := &Carrier{column: column}
+	if column.mapping != nil {
+		k.encode, k.decode = column.Schema.JSONEncoder(false), k.Column().TextDecoder()
+	}
+	return k, nil
+}
+
+// Column describes the column as the control topic does.
+func (k *Carrier) Column() envelope.Column {
+	return k.column.shape(k.column.compiler.cfg.Values.Binary)
 }
 
 // Masked reports whether the column's values are hidden from the topic.
 func (k *Carrier) Masked() bool { return k.column.masked }
 
+// Altered reports whether the user has asked for other values than the source's: by a mask, a truncation,
+// a mode that rounds, or a default in place of NULL.
+func (k *Carrier) Altered() bool {
+	c := k.column
+	return c.mapping != nil && (c.hidden || c.Rounds || !c.null.Null && !c.NotNull)
+}
+
 // Carry returns the text that a sink writes for a value. Nil is NULL.
 func (k *Carrier) Carry(text []byte) ([]byte, error) {
+	c := k.column
+	if c.mapping == nil {
+		return text, nil
+	}
+	scratch := &c.compiler.scratch
+	scratch.Reset()
+	if text != nil && c.Inexact != nil && c.Inexact(scratch, text) {
+		return append([]byte{}, c.Exact(scratch, text)...), nil
+	}
 	d, err := k.datum(text)
-	if c := k.column; errors.Is(err, ErrStale) {
+	if errors.Is(err, ErrStale) {
 		var wider *Carrier
 		if wider, err = c.compiler.Carrier(c.table, c.index); err == nil {
 			*k = *wider
@@ -50,7 +75,6 @@ func (k *Carrier) datum(text []byte) (envelope.Datum, error) {
 	if text == nil {
 		return c.null, nil
 	}
-	c.compiler.scratch.Reset()
 	d, err := c.Convert(&c.compiler.scratch, text)
 	if err != nil {
 		err = c.failed(d.Null, err)

@@ -14,7 +14,8 @@ import (
 	"github.com/walpost/walpost/internal/config"
 )
 
-// column is a column as a field of the key or of the row images.
+// column is a column as a field of the key or of the row images. A fieldless column has no mapping, and is only
+// in [envelope.HeaderExact].
 type column struct {
 	*catalog.Column
 	*mapping
@@ -23,8 +24,11 @@ type column struct {
 	index    int
 	field    string
 	inKey    bool
-	masked   bool // its values are no longer of its type
-	cut      bool // by column.truncate.to.N.chars
+	// hidden is set if the user has masked, hashed or truncated the column, or has excluded a key column.
+	// masked is set for the first two.
+	hidden, masked bool
+	// standsIn is set for a key column whose inexact values are in the header, so that the field may hold a stand-in.
+	standsIn bool
 }
 
 type columnID struct {
@@ -69,30 +73,46 @@ func (c *Compiler) newColumn(table *catalog.Table, index int) (*column, likeness
 		likeness{of: source.Type, expression: source.Default, nullable: !source.NotNull, needed: slices.Contains(table.Key, index)}
 }
 
-func (c *Compiler) keyColumn(table *catalog.Table, index int, carried bool) *column {
+// keyColumn takes the same column of the row images, which is nil if that is excluded.
+func (c *Compiler) keyColumn(table *catalog.Table, index int, inRows *column) *column {
 	column, like := c.newColumn(table, index)
 	column.inKey, like.inKey = true, true
-	if !carried {
+	column.hidden = inRows == nil || inRows.hidden
+	if inRows == nil {
 		// Debezium's stream knows nothing of an excluded column, and a key's schema decides its partition.
 		like.expression, like.optional = "", true
 	}
-	column.mapping = c.mapping(like, column.past().wider)
+	column.mapping = c.mapping(like, column.past().wider, nil)
 	return column
 }
 
-// valueColumn returns nil for a column that is not in the row images.
+// valueColumn returns nil for a column that is not published.
 func (c *Compiler) valueColumn(table *catalog.Table, index int) (*column, error) {
 	if ok, err := c.cfg.Capture.Column(table.Schema, table.Name, table.Columns[index].Name); !ok {
 		return nil, err
 	}
 	column, like := c.newColumn(table, index)
+	rules, err := column.findRules()
+	if err != nil {
+		return nil, err
+	}
+	var hide func(*convert.Converter)
+	if column.hidden {
+		hide = func(converter *convert.Converter) { rules.hide(column, converter) }
+	}
 	past := column.past()
 	like.nullable = like.nullable || past.nullable
-	if column.mapping = c.mapping(like, past.wider); column.mapping == nil {
-		column.warn("a column is left out, since its type has no mapping; include.unknown.datatypes=true sends its text")
+	column.mapping = c.mapping(like, past.wider, hide)
+	switch {
+	case column.mapping == nil && column.hidden:
 		return nil, nil
+	case column.mapping == nil:
+		column.warn("a column has no field, since its type has no mapping; only walpost's sinks and library find it, in the header " +
+			envelope.HeaderExact + ", and include.unknown.datatypes=true gives it a field")
+	case !column.hidden && rules.cut == nil:
+		err = column.propagate()
 	}
-	return column, column.applyRules()
+	return column, err
 }
 
 func (c *column) warn(message string) {
@@ -105,7 +125,7 @@ func (c *column) warn(message string) {
 // node returns the column's leaf in a row, of which keyOnly says whether it has only the replica identity.
 func (c *column) node(row *tuple.Row, keyOnly *bool) tree.Node {
 	n := tree.Node{Name: c.field, Schema: c.Schema, Default: c.schemaDefault}
-	if !c.masked && !c.cut {
+	if c.inKey || !c.hidden {
 		n.Column = c.Name
 	}
 	n.Write = func(dst []byte, encode envelope.Encoder) ([]byte, error) {
@@ -120,13 +140,26 @@ func (c *column) node(row *tuple.Row, keyOnly *bool) tree.Node {
 		c.compiler.scratch.Reset()
 		d, err := c.Convert(&c.compiler.scratch, cell.Text)
 		if err != nil {
-			if err := c.failed(d.Null, err); err != nil {
+			if d, err = c.salvage(cell.Text, d, err); err != nil {
 				return dst, err
 			}
 		}
 		return encode(dst, d), nil
 	}
 	return n
+}
+
+// salvage returns what is sent for a value that did not convert cleanly, given the nearest datum.
+func (c *column) salvage(text []byte, nearest envelope.Datum, cause error) (envelope.Datum, error) {
+	_, lost := errors.AsType[*convert.LossError](cause)
+	switch {
+	case !lost || !nearest.Null || !c.standsIn:
+	case c.KeyStandIn != nil:
+		return c.KeyStandIn(&c.compiler.scratch, text)
+	case c.Merges:
+		return c.Zero(), nil
+	}
+	return nearest, c.failed(nearest.Null, cause)
 }
 
 // standIn returns what is sent for a cell that has no text.
@@ -211,9 +244,9 @@ func (c *column) count(loss *convert.LossError, null bool, mode config.FailureMo
 	if mode == config.FailureSkip {
 		log = (*slog.Logger).Info
 	}
-	message := "a value is not sent exactly"
+	message := "a field does not hold its value exactly"
 	if null {
-		message = "a value is sent as null"
+		message = "a field is null, since it cannot hold its value"
 	}
 	log(c.compiler.log, message, "table", c.table.String(), "column", c.Name, "cause", loss.What, "cure", loss.Cure, "count", count)
 }
@@ -221,15 +254,35 @@ func (c *column) count(loss *convert.LossError, null bool, mode config.FailureMo
 func (c *column) shape(binary config.BinaryMode) envelope.Column {
 	shape := envelope.Column{
 		Name: c.Name, Type: c.Type.SQL, Enum: c.Type.Enum || c.Type.Element != nil && c.Type.Element.Enum,
-		NotNull: c.NotNull && !c.past().nullable, Schema: &c.Schema,
+		NotNull: c.NotNull && !c.past().nullable,
 	}
 	if c.field != c.Name {
 		shape.Field = c.field
 	}
-	if c.masked {
-		shape.Type, shape.Enum = "text", false
-	} else if c.Encoded {
+	if c.Type.Money != nil {
+		shape.MoneyDigits = &c.Type.Money.Digits
+	}
+	if c.mapping == nil {
+		shape.Schema = &envelope.Schema{Type: envelope.String, Optional: true}
+		return shape
+	}
+	shape.Schema = &c.Schema
+	if c.Encoded {
 		shape.Bytes = string(binary)
 	}
+	if c.hidden && !c.inKey {
+		shape.NotNull = shape.NotNull && !c.Schema.Optional
+	}
+	if c.Rewritten && !c.keepsType() {
+		shape.Type, shape.Enum, shape.MoneyDigits = "text", false, nil
+	}
 	return shape
+}
+
+// keepsType reports whether the column's type takes every value that its mask or truncation gives.
+func (c *column) keepsType() bool {
+	if c.masked {
+		return c.Type.Name == "json" || c.Type.Name == "jsonb"
+	}
+	return convert.IsCharacter(c.Type) || c.Type.Name == "bytea"
 }

@@ -28,19 +28,19 @@ type likeness struct {
 	needed bool
 }
 
-// mapping returns nil for a type that has none.
-func (c *Compiler) mapping(like likeness, wider convert.MisfitError) *mapping {
+// mapping returns nil for a type that has none. hide, unless it is nil, masks or truncates the converter.
+func (c *Compiler) mapping(like likeness, wider convert.MisfitError, hide func(*convert.Converter)) *mapping {
 	// Any other type is described anew with each table.
-	if !like.of.BuiltIn || wider.NullElement {
-		return c.newMapping(like, wider)
+	if !like.of.BuiltIn || wider.NullElement || hide != nil {
+		return c.newMapping(like, wider, hide)
 	}
 	if c.mappings[like] == nil {
-		c.mappings[like] = c.newMapping(like, convert.MisfitError{})
+		c.mappings[like] = c.newMapping(like, convert.MisfitError{}, nil)
 	}
 	return c.mappings[like]
 }
 
-func (c *Compiler) newMapping(like likeness, wider convert.MisfitError) *mapping {
+func (c *Compiler) newMapping(like likeness, wider convert.MisfitError, hide func(*convert.Converter)) *mapping {
 	values, format := c.cfg.Values, c.cfg.Value
 	if like.inKey {
 		format = c.cfg.Key
@@ -52,6 +52,9 @@ func (c *Compiler) newMapping(like likeness, wider convert.MisfitError) *mapping
 	}
 	if converter == nil {
 		return nil
+	}
+	if hide != nil {
+		hide(converter)
 	}
 	m := &mapping{Converter: *converter}
 	m.Schema.Optional = m.Schema.Optional || like.nullable || like.optional
@@ -65,6 +68,9 @@ func (c *Compiler) newMapping(like likeness, wider convert.MisfitError) *mapping
 	}
 	if like.nullable {
 		m.unlogged = m.null
+	}
+	if m.Fixed != nil {
+		m.null, m.unlogged = *m.Fixed, *m.Fixed
 	}
 	return m
 }

@@ -172,12 +172,12 @@ func TestLossesAreCountedAndLoggedWithTheirCure(t *testing.T) {
 	}
 }
 
-func TestLossIsAnErrorInAKeyOrWhenAskedFor(t *testing.T) {
+func TestLossIsAnErrorWhenAskedFor(t *testing.T) {
 	f := setUp(t, "event.converting.failure.handling.mode=fail")
 	_, err := after(f.compile(table("grid int4[]")), "1", "{{1},{2}}")
 	f.mentions(err, `"grid"`, "public.orders", "several dimensions")
 
-	f, source := setUp(t), table("price numeric!")
+	f, source := setUp(t, "event.converting.failure.handling.mode=fail"), table("price numeric!")
 	source.Key = []int{1}
 	_, err = f.compile(source).AppendKey(nil, row("1", "NaN"))
 	f.mentions(err, `"price"`, "decimal.handling.mode=string")
@@ -200,20 +200,21 @@ func TestDeleteIsRefusedIfItsKeyWasNotLogged(t *testing.T) {
 	}
 }
 
-func TestUnmappedColumnIsLeftOutWithOneWarningUnlessItIsInTheKey(t *testing.T) {
+func TestUnmappedColumnHasNoFieldAndOneWarningUnlessItIsInTheKey(t *testing.T) {
 	f, source := setUp(t), table("query tsquery", "position pg_lsn!")
 	source.Key = []int{2}
 	f.compile(source)
 	orders := f.compile(source)
 	f.sends(orders, `{"id":1,"position":"MC8x"}`, "1", "a", "0/1")
 	f.mentions(f.log.String(), "column=query", "include.unknown.datatypes=true")
-	if orders.Carries(1) || strings.Count(f.log.String(), "\n") != 1 {
+	if !orders.Carries(1) || strings.Count(f.log.String(), "\n") != 1 {
 		t.Errorf("carried: %t, log: %s", orders.Carries(1), f.log)
 	}
 }
 
 func TestShapeDescribesWhatTheRecordsCarry(t *testing.T) {
-	f := setUp(t, `column.exclude.list=.*\.(id|secret)`, "field.name.adjustment.mode=avro", "binary.handling.mode=hex", `column.mask.with.1.chars=.*\.hidden`)
+	f := setUp(t, `column.exclude.list=.*\.(id|secret)`, "field.name.adjustment.mode=avro", "binary.handling.mode=hex", `column.mask.with.1.chars=.*\.hidden`,
+		"message.key.hidden.columns=publish")
 	shape := f.compile(table("secret text", "a-b bytea!", "moods mood[]", "hidden mood")).Shape
 	for i := range shape.Columns {
 		if shape.Columns[i].Schema == nil {

@@ -110,12 +110,22 @@ func (p *program) keep(slab Slab) ([]byte, error) {
 	return slab.Keep(bytes), nil
 }
 
-func (c *Compiler) changeHeaders(slab Slab, route *Route, came []kgo.RecordHeader) ([]kgo.RecordHeader, error) {
+// headerRoom returns an empty list with room for n headers. The filled list goes to keepHeaders before the next call.
+func (c *Compiler) headerRoom(n int) []kgo.RecordHeader {
 	const block = 1024
-	if most := len(came) + len(route.headers); cap(c.headers) < most {
-		c.headers = make([]kgo.RecordHeader, 0, max(block, most))
+	if cap(c.headers) < n {
+		c.headers = make([]kgo.RecordHeader, 0, max(block, n))
 	}
-	headers := c.headers
+	return c.headers
+}
+
+func (c *Compiler) keepHeaders(headers []kgo.RecordHeader) []kgo.RecordHeader {
+	c.headers = headers[len(headers):]
+	return slices.Clip(headers)
+}
+
+func (c *Compiler) changeHeaders(slab Slab, route *Route, came []kgo.RecordHeader) ([]kgo.RecordHeader, error) {
+	headers := c.headerRoom(len(came) + len(route.headers))
 	for _, h := range came {
 		if !slices.Contains(route.removed, h.Key) {
 			headers = append(headers, h)
@@ -128,8 +138,7 @@ func (c *Compiler) changeHeaders(slab Slab, route *Route, came []kgo.RecordHeade
 		}
 		headers = append(headers, kgo.RecordHeader{Key: h.name, Value: value})
 	}
-	c.headers = headers[len(headers):]
-	return slices.Clip(headers), nil
+	return c.keepHeaders(headers), nil
 }
 
 func (c *Compiler) cameWith(header string) bool {

@@ -1,13 +1,17 @@
 package plan
 
 import (
-	"slices"
+	"fmt"
 
 	"github.com/walpost/walpost/connector/internal/convert"
 	"github.com/walpost/walpost/internal/config"
 )
 
-var maskable = []string{"text", "varchar", "bpchar", "char", "name", "citext"}
+// rules are the first mask, hash and truncation that select a column. Each may be nil.
+type rules struct {
+	mask, cut *config.LengthRule
+	hash      *config.HashRule
+}
 
 // firstRule returns the first rule that selects the column.
 func firstRule[R any](rules []R, columns func(R) config.Matcher, c *column) (*R, error) {
@@ -19,45 +23,45 @@ func firstRule[R any](rules []R, columns func(R) config.Matcher, c *column) (*R,
 	return nil, nil
 }
 
-// applyRules masks, hashes or truncates a column of the row images, or else propagates its type.
-func (c *column) applyRules() error {
+// findRules also notes in the column what the rules will do to it.
+func (c *column) findRules() (r rules, err error) {
 	values := &c.compiler.cfg.Values
 	byLength := func(r config.LengthRule) config.Matcher { return r.Columns }
-	mask, err := firstRule(values.Masks, byLength, c)
-	if err != nil {
-		return err
+	if r.mask, err = firstRule(values.Masks, byLength, c); err != nil {
+		return r, err
 	}
-	hash, err := firstRule(values.Hashes, func(r config.HashRule) config.Matcher { return r.Columns }, c)
-	if err != nil {
-		return err
+	if r.hash, err = firstRule(values.Hashes, func(r config.HashRule) config.Matcher { return r.Columns }, c); err != nil {
+		return r, err
 	}
-	cut, err := firstRule(values.Truncations, byLength, c)
-	if err != nil {
-		return err
+	if r.cut, err = firstRule(values.Truncations, byLength, c); err != nil {
+		return r, err
 	}
+	c.masked = r.mask != nil || r.hash != nil
+	c.hidden = c.masked || r.cut != nil && convert.MayExceed(c.Type, r.cut.Length)
+	return r, nil
+}
 
-	if (mask != nil || hash != nil) && !c.Type.Enum && !slices.Contains(maskable, c.Type.Name) {
-		c.warn("a column is NOT masked, since only character types can be; column.exclude.list hides it")
-		mask, hash = nil, nil
-	}
-	length, _ := convert.Size(c.Type)
+// hide applies the strictest of the rules to the converter of a hidden column.
+func (r rules) hide(c *column, converter *convert.Converter) {
 	switch {
-	case mask != nil:
-		stars := c.own().Mask(mask.Length)
-		c.masked, c.null, c.unlogged, c.placeholder = true, stars, stars, stars
-	case hash != nil:
-		c.own().Hash(*hash, length)
-		c.masked = true
-		if !c.Schema.Optional {
-			c.unlogged, err = c.Convert(new(convert.Scratch), c.unlogged.Bytes)
-		}
-	case cut != nil && length > cut.Length:
-		c.own().Truncate(cut.Length)
-		c.cut = true
-	case cut == nil:
-		return c.propagate()
+	case r.mask != nil:
+		converter.Mask(r.mask.Length)
+	case r.hash != nil:
+		converter.Hash(*r.hash, c.Type)
+	default:
+		converter.Truncate(r.cut.Length)
 	}
-	return err
+}
+
+// checkHiddenKey refuses a key that shows a column which the row images hide. Masking the key instead would make
+// different rows replace one another.
+func (c *Compiler) checkHiddenKey(t *Table, key *column) error {
+	if !key.hidden || c.cfg.Values.PublishHiddenKeys || c.cfg.Signals.IsTable(t.Source.Schema, t.Source.Name) {
+		return nil
+	}
+	return fmt.Errorf("column %q of table %s is excluded, masked or truncated, but it is in the record key, which would show it. "+
+		"Choose another key with message.key.columns, or accept the clear key with %s=publish",
+		key.Name, t.Source, config.HiddenKeysProperty)
 }
 
 // propagate applies column.propagate.source.type and datatype.propagate.source.type.

@@ -20,13 +20,17 @@ type Table struct {
 	Topic string
 	// Shape is the table's description for the control topic, without Since.
 	Shape envelope.Table
+	// KeysMerge is set if different keys can have the same bytes, and so would replace one another in a compacted topic.
+	KeysMerge bool
 
 	// Transformed is nil if there are no transforms.
 	Transformed *Transformed
 
+	compiler           *Compiler
 	key, header, value program
-	columns            []*column // those of the row images, by their place in Source; nil for the others
-	keyless            error     // why a key-only old row does not hold the key, if it does not
+	columns            []*column // those that are published, by their place in Source; nil for the others
+	exact, exactKey    []exactColumn
+	keyless            error // why a key-only old row does not hold the key, if it does not
 
 	// These are what the leaves read.
 	event  Event
@@ -37,43 +41,50 @@ type Table struct {
 func (c *Compiler) Table(ctx context.Context, table *catalog.Table) (*Table, error) {
 	t := &Table{
 		Source: table, Topic: c.cfg.Topics.Table(table.Schema, table.Name),
-		columns: make([]*column, len(table.Columns)), keyless: table.CheckKey(),
+		compiler: c, columns: make([]*column, len(table.Columns)), keyless: table.CheckKey(),
 	}
 	if err := c.claimTopic(t); err != nil {
 		return nil, err
 	}
-	var carried, keyed []*column
+	var fields, keyed []*column
 	for i := range table.Columns {
 		column, err := c.valueColumn(table, i)
 		if err != nil {
 			return nil, err
 		}
-		if t.columns[i] = column; column != nil {
-			carried = append(carried, column)
+		t.columns[i] = column
+		if column != nil && column.mapping != nil {
+			fields = append(fields, column)
 		}
 	}
 	key := tree.Group("", c.tableSchema(t, "Key", 0))
 	for _, i := range table.Key {
-		column := c.keyColumn(table, i, t.Carries(i))
+		column := c.keyColumn(table, i, t.columns[i])
+		if err := c.checkHiddenKey(t, column); err != nil {
+			return nil, err
+		}
 		keyed, key.Fields = append(keyed, column), append(key.Fields, column.node(&t.keyRow, new(false)))
+		t.KeysMerge = t.KeysMerge || column.Merges
 	}
-	err := t.describe(keyed, c.cfg)
-	if err != nil {
-		return nil, err
-	}
-
 	t.header.add(headerFormat{}, key.Each(c.keys.withDefault))
 	if c.chain != nil {
 		t.key = t.header // It tells keys apart as well, and needs no schema registered.
-		t.Transformed = c.transformed(t, key, c.envelope(t, carried))
+		t.Transformed = c.transformed(t, key, c.envelope(t, fields))
+	}
+	c.planExact(t, keyed)
+	if err := t.describe(keyed, c.cfg); err != nil {
+		return nil, err
+	}
+	if c.chain != nil {
 		return t, nil
 	}
+	var err error
 	if len(table.Key) > 0 {
 		if t.key, err = c.keys.compile(ctx, t.Topic, key); err != nil {
 			return nil, fmt.Errorf("the key of table %s: %w", table, err)
 		}
 	}
-	if t.value, err = c.values.compile(ctx, t.Topic, c.envelope(t, carried)); err != nil {
+	if t.value, err = c.values.compile(ctx, t.Topic, c.envelope(t, fields)); err != nil {
 		return nil, fmt.Errorf("table %s: %w", table, err)
 	}
 	return t, nil
@@ -117,13 +128,28 @@ func (t *Table) describe(keyed []*column, cfg *config.Source) error {
 				"set field.name.adjustment.mode=avro_unicode, or leave one out with column.exclude.list", other, column.Name, t.Source, column.field)
 		}
 		named[column.field] = column.Name
-		t.Shape.Columns = append(t.Shape.Columns, column.shape(cfg.Values.Binary))
+		shape := column.shape(cfg.Values.Binary)
+		if column.mapping == nil {
+			shape.Position = len(named)
+			t.Shape.Fieldless = append(t.Shape.Fieldless, shape)
+		} else {
+			t.Shape.Columns = append(t.Shape.Columns, shape)
+		}
 	}
 	return nil
 }
 
-// Carries reports whether the row images include a column.
+// Carries reports whether a column is published, in the row images or in the header.
 func (t *Table) Carries(column int) bool { return t.columns[column] != nil }
+
+// Needs reports whether a record is incomplete without a column's value. It is not if a mask gives one value for all.
+func (t *Table) Needs(column int) bool {
+	c := t.columns[column]
+	return c != nil && (c.mapping == nil || c.Fixed == nil)
+}
+
+// TellsKeysApart reports whether the header tells different keys apart that have the same bytes.
+func (t *Table) TellsKeysApart() bool { return t.KeysMerge && len(t.exactKey) > 0 }
 
 // AppendKey appends the record key of a row. The table must have a key. With transforms it is fit only for comparing.
 func (t *Table) AppendKey(dst []byte, row tuple.Row) ([]byte, error) {
@@ -172,7 +198,7 @@ func (t *Table) unload(err error) {
 // survey lets every column see the event, so that one new plan will fit all of it.
 func (t *Table) survey() {
 	for _, column := range t.columns {
-		if column == nil {
+		if column == nil || column.mapping == nil {
 			continue
 		}
 		if t.event.Before != nil && (column.Identity || !t.event.KeyOnly) {
