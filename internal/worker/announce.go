@@ -39,7 +39,11 @@ func (w *worker) announce(ctx context.Context) {
 			continue
 		}
 		telling, cancel := context.WithTimeout(ctx, silence)
-		err := kafka.WithGrant(w.store.tell(telling, records...))
+		err := w.restorer.run(telling)
+		if err == nil {
+			err = w.store.tell(telling, records...)
+		}
+		err = kafka.WithGrant(err)
 		cancel()
 		switch {
 		case ctx.Err() != nil:

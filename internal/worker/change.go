@@ -40,12 +40,10 @@ func (s *store) change(ctx context.Context, name string, decide func(*wish) (*wi
 	// A caller that hangs up must not leave a transaction open.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
 	defer cancel()
-	select {
-	case s.changing <- struct{}{}:
-		defer func() { <-s.changing }()
-	case <-ctx.Done():
-		return nil, fmt.Errorf("waiting for earlier changes: %w", ctx.Err())
+	if err := s.acquire(ctx); err != nil {
+		return nil, err
 	}
+	defer s.release()
 	c := &change{store: s, name: name, decide: decide}
 	next, err := c.try(ctx)
 	for backoff := (retry.Backoff{Max: 2 * time.Second}); (errors.Is(err, errCommit) || isFenced(err)) && backoff.Wait(ctx); {
@@ -62,16 +60,11 @@ func (s *store) change(ctx context.Context, name string, decide func(*wish) (*wi
 
 func (c *change) try(ctx context.Context) (*wish, error) {
 	s := c.store
-	client, err := s.connect(ctx, kgo.TransactionalID("walpost-worker."+s.cfg.Group), kgo.TransactionTimeout(changeTimeout))
+	producer, err := s.fence(ctx)
 	if err != nil {
 		return nil, err
 	}
-	hangUp := sync.OnceFunc(client.Close)
-	defer hangUp()
-	defer context.AfterFunc(ctx, hangUp)() // Nothing else makes it give up a record that it has sent.
-	if _, _, err := client.ProducerID(ctx); err != nil {
-		return nil, fmt.Errorf("taking over the workers' transactional id: %w", err)
-	}
+	defer producer.close()
 	if err := s.catchUp(ctx); err != nil {
 		return nil, err
 	}
@@ -83,21 +76,63 @@ func (c *change) try(ctx context.Context) (*wish, error) {
 	if err != nil {
 		return nil, err
 	}
-	var stored *value
-	if next != nil {
-		stored = &value{Connector: next}
-	}
-	if err = client.BeginTransaction(); err == nil {
-		err = client.ProduceSync(ctx, encode(key{Kind: connectorKind, Connector: c.name}, stored)).FirstErr()
+	err = producer.commit(ctx, connectorRecord(c.name, next))
+	if errors.Is(err, errCommit) {
+		c.doubtful = append(c.doubtful, next)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("writing to topic %s: %w", s.cfg.Topic(), err)
-	}
-	if err := client.EndTransaction(ctx, kgo.TryCommit); err != nil {
-		c.doubtful = append(c.doubtful, next)
-		return nil, fmt.Errorf("%w to topic %s: %w", errCommit, s.cfg.Topic(), err)
+		return nil, err
 	}
 	return next, nil
+}
+
+// acquire waits until no other goroutine of this worker changes the topic's connectors.
+func (s *store) acquire(ctx context.Context) error {
+	select {
+	case s.changing <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("waiting for earlier changes: %w", ctx.Err())
+	}
+}
+
+func (s *store) release() { <-s.changing }
+
+// producer holds the workers' transactional id until another worker fences it.
+type producer struct {
+	client *kgo.Client
+	topic  string
+	close  func()
+}
+
+// fence takes over the workers' transactional id. The producer is closed when ctx ends, at the latest.
+func (s *store) fence(ctx context.Context) (*producer, error) {
+	client, err := s.connect(ctx, kgo.TransactionalID("walpost-worker."+s.cfg.Group), kgo.TransactionTimeout(changeTimeout))
+	if err != nil {
+		return nil, err
+	}
+	p := &producer{client: client, topic: s.cfg.Topic(), close: sync.OnceFunc(client.Close)}
+	context.AfterFunc(ctx, p.close) // Nothing else makes the client give up a record that it has sent.
+	if _, _, err := client.ProducerID(ctx); err != nil {
+		p.close()
+		return nil, fmt.Errorf("taking over the workers' transactional id: %w", err)
+	}
+	return p, nil
+}
+
+// commit writes records in one transaction.
+func (p *producer) commit(ctx context.Context, records ...*kgo.Record) error {
+	err := p.client.BeginTransaction()
+	if err == nil {
+		err = p.client.ProduceSync(ctx, records...).FirstErr()
+	}
+	if err != nil {
+		return fmt.Errorf("writing to topic %s: %w", p.topic, err)
+	}
+	if err := p.client.EndTransaction(ctx, kgo.TryCommit); err != nil {
+		return fmt.Errorf("%w to topic %s: %w", errCommit, p.topic, err)
+	}
+	return nil
 }
 
 // isFenced reports whether err is one of the ways in which a broker tells of another worker's fence.

@@ -26,6 +26,7 @@ const (
 	connectorKind kind = "connector"
 	pulseKind     kind = "pulse"
 	reportKind    kind = "report"
+	restoredKind  kind = "restored"
 	topicKind     kind = "topic"
 )
 
@@ -45,6 +46,8 @@ type value struct {
 	Connector *wish   `json:"connector,omitempty"`
 	Pulse     *pulse  `json:"pulse,omitempty"`
 	Report    *report `json:"report,omitempty"`
+	// Restored counts the times that workers have restored the topic from memory.
+	Restored int `json:"restored,omitempty"`
 }
 
 // wish is what the API's users want of a connector. One that is in a [view] never changes.
@@ -95,6 +98,15 @@ func encode(k key, v *value) *kgo.Record {
 	return record
 }
 
+// connectorRecord makes a connector's record, or its tombstone if spec is nil.
+func connectorRecord(name string, spec *wish) *kgo.Record {
+	k := key{Kind: connectorKind, Connector: name}
+	if spec == nil {
+		return encode(k, nil)
+	}
+	return encode(k, &value{Connector: spec})
+}
+
 func compactJSON(v any) []byte {
 	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)
@@ -109,10 +121,16 @@ type view struct {
 	pulses  map[string]pulse
 	reports map[key]report
 	topics  map[key]bool
+	// offsets has the offset of each connector's record.
+	offsets  map[string]int64
+	restored int
 }
 
 func newView() *view {
-	return &view{wishes: map[string]*wish{}, pulses: map[string]pulse{}, reports: map[key]report{}, topics: map[key]bool{}}
+	return &view{
+		wishes: map[string]*wish{}, pulses: map[string]pulse{}, reports: map[key]report{}, topics: map[key]bool{},
+		offsets: map[string]int64{},
+	}
 }
 
 // apply takes in one record. Its error quotes nothing of the record, which may hold secrets.
@@ -133,13 +151,15 @@ func (v *view) apply(record *kgo.Record, heard time.Time) error {
 	case err != nil || val.Format < 1:
 		return errors.New("its value is not one of walpost's")
 	case k.Kind == connectorKind && val.Connector != nil:
-		v.wishes[k.Connector] = val.Connector
+		v.wishes[k.Connector], v.offsets[k.Connector] = val.Connector, record.Offset
 	case k.Kind == pulseKind && val.Pulse != nil:
 		v.pulses[k.Process] = pulse{val.Pulse.Address, heard}
 	case k.Kind == reportKind && val.Report != nil:
 		v.reports[k] = *val.Report
 	case k.Kind == topicKind:
 		v.topics[k] = true
+	case k.Kind == restoredKind:
+		v.restored = val.Restored
 	}
 	return nil
 }
@@ -148,11 +168,13 @@ func (v *view) remove(k key) {
 	switch k.Kind {
 	case connectorKind:
 		delete(v.wishes, k.Connector)
+		delete(v.offsets, k.Connector)
 	case pulseKind:
 		delete(v.pulses, k.Process)
 	case reportKind:
 		delete(v.reports, k)
 	case topicKind:
 		delete(v.topics, k)
+	case restoredKind:
 	}
 }

@@ -29,8 +29,9 @@ type worker struct {
 	process, address string
 	cluster          string
 
-	store  *store
-	copies *copies
+	store    *store
+	restorer restorer
+	copies   *copies
 	// trouble is why the worker last failed to write to its topic and read that back, or nil if it has since succeeded.
 	trouble atomic.Pointer[error]
 	// checking limits how many configurations are checked against their servers at once.
@@ -106,5 +107,9 @@ func (w *worker) join(ctx context.Context) error {
 		return fmt.Errorf("asking Kafka for its cluster id: %w", err)
 	}
 	w.cluster = metadata.Cluster
-	return w.store.tell(ctx, w.pulse())
+	if err := w.store.tell(ctx, w.pulse()); err != nil {
+		return err
+	}
+	w.restorer = restorer{store: w.store}
+	return w.restorer.run(ctx) // The first run learns the topic's ID.
 }
