@@ -180,7 +180,7 @@ func (f *fitting) lookUp(ctx context.Context) error {
 	case err != nil:
 		return err
 	case f.relation == nil:
-		return fmt.Errorf("it has been dropped or renamed. To fill it again from the beginning of its topic, run on the target: %s", f.books.forgetTable(topic))
+		return errTargetChanged
 	case topic != f.t.topic:
 		return fmt.Errorf("it is filled from topic %s, and cannot also take %s, whose versions and truncates are its own; set tables.%s.%s.target",
 			topic, f.t.topic, f.t.schema, f.t.name)

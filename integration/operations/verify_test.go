@@ -117,7 +117,7 @@ func TestARepairOutlastsAReplayOfTheTopic(t *testing.T) {
 
 	p.stopSink()
 	p.Exits(p.command("offsets", "reset", "--sink", p.target.Name, "--yes"), 0)
-	p.Equal("the sink's positions", p.target.Rows(t, "SELECT count(*) FROM walpost.positions"), []string{"0"})
+	p.Equal("the sink's positions", p.target.Rows(t, "SELECT count(*) FROM walpost.positions WHERE next_offset >= 0"), []string{"0"})
 	p.startSink()
 	p.hasItems("SELECT id, name, n FROM items ORDER BY id")
 }

@@ -2,7 +2,6 @@ package verify
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -13,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/walpost/walpost/envelope"
+	"github.com/walpost/walpost/internal/bookkeeping"
 	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/internal/kafka"
 	"github.com/walpost/walpost/internal/postgres"
@@ -69,10 +69,11 @@ func watchSink(ctx context.Context, cfg *config.Sink, prefix string, log *slog.L
 }
 
 func (w *sinkWatch) take(record *kgo.Record) error {
-	var control envelope.Control
 	if record.Value == nil {
 		return nil
-	} else if err := json.Unmarshal(record.Value, &control); err != nil {
+	}
+	control, err := envelope.ParseControl(record.Value)
+	if err != nil {
 		return err
 	}
 	if floor := control.Floor; floor != nil {
@@ -97,25 +98,23 @@ type bookedTable struct {
 	Floor   struct{ Commit, Change int64 }
 }
 
-// booksFormat is the version of the sink's tables that this package can read and write.
-const booksFormat = 1
-
 // booked returns the targets that are filled from a topic, by schema.table at the source.
 // Where several tables share a target, only the first that the sink met is among them.
 func (w *sinkWatch) booked(ctx context.Context, conn *pgx.Conn, topic string) (map[string]*bookedTable, error) {
-	var format int
+	format, err := bookkeeping.ReadFormat(ctx, conn, w.cfg.Bookkeeping)
+	if err != nil || format == 0 {
+		return nil, err
+	}
 	var targets map[string]*bookedTable
 	// Of two targets for one table, after a change of the setting, the later counts.
-	err := conn.QueryRow(ctx, `SELECT (SELECT max(version) FROM `+w.book("format")+`), jsonb_object_agg(source_schema || '.' || source_table, json_build_object(
+	err = conn.QueryRow(ctx, `SELECT jsonb_object_agg(source_schema || '.' || source_table, json_build_object(
 			'ID', id, 'Target', target, 'Columns', columns, 'Floor', json_build_object('Commit', floor_commit, 'Change', floor_change)) ORDER BY id)
-		FROM `+w.book("tables")+` WHERE sink = $1 AND topic = $2`, w.cfg.Name, topic).Scan(&format, &targets)
+		FROM `+w.book("tables")+` WHERE sink = $1 AND topic = $2`, w.cfg.Name, topic).Scan(&targets)
 	switch {
 	case noBooks(err):
 		return nil, nil
 	case err != nil:
 		return nil, fmt.Errorf("reading the sink's tables in schema %s: %w", w.cfg.Bookkeeping, err)
-	case format != booksFormat:
-		return nil, fmt.Errorf("the sink's tables have format %d, and this release knows %d; upgrade walpost", format, booksFormat)
 	}
 	return targets, nil
 }
