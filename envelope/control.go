@@ -33,9 +33,11 @@ type Control struct {
 // format 1 would write money of another locale as another amount, and take a truncate's deletes for the source's.
 func (c Control) Encode() ([]byte, error) {
 	c.Format = ControlFormat
-	localMoney := func(column Column) bool { return column.MoneyDigits != nil && *column.MoneyDigits != 2 }
+	localMoney := func(column Column) bool {
+		return column.MoneyDigits != nil && (*column.MoneyDigits != 2 || column.Type != "money")
+	}
 	if c.Floor != nil && c.Floor.Deletes ||
-		c.Table != nil && slices.ContainsFunc(slices.Concat(c.Table.Columns, c.Table.Fieldless), localMoney) {
+		c.Table != nil && slices.ContainsFunc(c.Table.Columns, localMoney) {
 		c.Format = latestControlFormat
 	}
 	return json.Marshal(c)
