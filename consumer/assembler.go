@@ -50,7 +50,9 @@ type assembler struct {
 type pendingTransaction struct {
 	envelope.Boundary
 	offset int64
-	fence  map[partitionID]int64
+	// bound is above the Version.Commit of its events and of all before, and not above that of any later event.
+	bound uint64
+	fence map[partitionID]int64
 	// expected counts its events in the topics that are read, and unread the others.
 	expected, unread int64
 }
@@ -76,8 +78,8 @@ func (a *assembler) reset() (split bool) {
 
 func (a *assembler) add(b envelope.Boundary, offset int64) {
 	// After a crash Debezium sends some transactions again. On a new cluster LSNs fall too, but not the time.
-	if b.End && (b.LSN > a.last.LSN || b.Time.After(a.last.Time)) {
-		a.pending, a.last = append(a.pending, pendingTransaction{Boundary: b, offset: offset}), b
+	if b.End && (b.Base+b.LSN > a.last.Base+a.last.LSN || b.Time.After(a.last.Time)) {
+		a.pending, a.last = append(a.pending, pendingTransaction{Boundary: b, offset: offset, bound: b.Base + b.LSN}), b
 	}
 }
 
@@ -243,7 +245,8 @@ func (a *assembler) advance(t *pendingTransaction, now time.Time) (complete bool
 			return a.finish(t, now)
 		}
 		if e := &p.queue[0]; e.Order != 0 && e.Origin.XID == t.XID {
-			if p.taken.lsn == t.LSN && e.Order <= p.taken.order { // sent again after a crash
+			t.bound = max(t.bound, e.Version.Commit+1)                   // An END from an earlier release does not give the base.
+			if p.taken.lsn == t.Base+t.LSN && e.Order <= p.taken.order { // sent again after a crash
 				p.drop(sizeOf(e))
 				continue
 			}
@@ -252,7 +255,7 @@ func (a *assembler) advance(t *pendingTransaction, now time.Time) (complete bool
 				a.wait(now)
 				return false, nil
 			}
-			if p.taken.lsn, p.taken.order = t.LSN, e.Order; e.Op != envelope.OpMessage {
+			if p.taken.lsn, p.taken.order = t.Base+t.LSN, e.Order; e.Op != envelope.OpMessage {
 				c.count++
 			}
 			a.takeTruncates(t, func(v envelope.Version) bool { return v.Compare(e.Version) <= 0 })
@@ -272,7 +275,7 @@ func (a *assembler) earliest(t *pendingTransaction) (earliest *partition, certai
 			continue
 		}
 		switch e := &p.queue[0]; {
-		case e.Order == 0, e.Origin.XID != t.XID && e.Version.Commit < t.LSN: // a snapshot's row, or of an earlier transaction
+		case e.Order == 0, e.Origin.XID != t.XID && e.Version.Commit < t.bound: // a snapshot's row, or of an earlier transaction
 			return p, true
 		case e.Origin.XID == t.XID && (earliest == nil || e.Order < earliest.queue[0].Order):
 			earliest = p
@@ -311,7 +314,7 @@ func (a *assembler) finish(t *pendingTransaction, now time.Time) (complete bool,
 		return false, nil
 	}
 	a.tries = 0
-	a.takeTruncates(t, func(v envelope.Version) bool { return v.Commit < t.LSN })
+	a.takeTruncates(t, func(v envelope.Version) bool { return v.Commit < t.bound })
 	return true, nil
 }
 

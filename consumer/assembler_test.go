@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"testing"
@@ -112,4 +113,36 @@ func TestTransactionsComeWholeAndInOrderAcrossARestart(t *testing.T) {
 			t.Fatalf("got %v, want %v", got, log.order)
 		}
 	})
+}
+
+func TestVersionsWithABaseKeepTheirPlaceAmongTransactions(t *testing.T) {
+	const first, second = 1 << 40, 1 << 41 // bases
+	id := partitionID{"p.public.t", 0}
+	p := &partition{id: id, next: 3}
+	a := newAssembler("p.transaction", map[partitionID]*partition{id: p}, func(string) (bool, error) { return true, nil })
+	// The END of transaction 1 has been passed, 3 only truncates, and the base rises before 4.
+	for _, e := range []struct{ xid, commit uint64 }{{1, first + 10}, {2, first + 20}, {4, second + 5}} {
+		p.queue = append(p.queue, envelope.Event{
+			Op: envelope.OpCreate, Order: 1, Origin: envelope.Origin{XID: e.xid}, Version: envelope.Version{Commit: e.commit},
+		})
+	}
+	one := map[string]int64{"public.t": 1}
+	a.add(envelope.Boundary{End: true, XID: 2, LSN: 30, Base: first, Events: one}, 0)
+	a.add(envelope.Boundary{End: true, XID: 3, LSN: 40, Base: first}, 1)
+	a.add(envelope.Boundary{End: true, XID: 4, LSN: 8, Base: second, Events: one}, 2)
+	batch := &Batch{Floors: []envelope.Floor{{Cause: envelope.FloorTruncate, Version: envelope.Version{Commit: first + 30}}}}
+	a.learn(batch)
+	a.fence(map[partitionID]int64{id: 3})
+	if err := a.release(batch, time.Time{}); err != nil {
+		t.Fatal(err)
+	}
+	var got []string
+	for _, transaction := range batch.Transactions {
+		for _, e := range transaction.Events {
+			got = append(got, fmt.Sprintf("%d %c", transaction.XID, e.Op))
+		}
+	}
+	if want := []string{"2 c", "2 c", "3 t", "4 c"}; !slices.Equal(got, want) {
+		t.Fatalf("got %v, want %v", got, want)
+	}
 }
