@@ -42,11 +42,14 @@ type attribute struct {
 	NotNull   bool
 	Generated string
 	Default   string
+	// Deterministic is nil without a collation.
+	Deterministic *bool
 }
 
 type index struct {
 	Columns                                []int16 // without those of INCLUDE
 	Primary, Identity, Partial, Deferrable bool
+	Since                                  uint32
 }
 
 const (
@@ -56,12 +59,15 @@ const (
 		WHERE c.oid = $1`
 	attributesQuery = `
 		SELECT attnum, attname, atttypid, atttypmod, attnotnull, attgenerated::text,
-			coalesce(CASE attgenerated WHEN '' THEN pg_get_expr(adbin, 0) END, '')
+			coalesce(CASE attgenerated WHEN '' THEN pg_get_expr(adbin, 0) END, ''),
+			(SELECT collisdeterministic FROM pg_collation WHERE oid = attcollation)
 		FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
 		WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped
 		ORDER BY attnum`
 	indexesQuery = `
-		SELECT (indkey::int2[])[0:indnkeyatts - 1], indisprimary, indisreplident, indpred IS NOT NULL, NOT indimmediate
+		SELECT (indkey::int2[])[0:indnkeyatts - 1], indisprimary, indisreplident, indpred IS NOT NULL, NOT indimmediate,
+			coalesce((SELECT xmin FROM pg_constraint WHERE (conrelid, conindid) = (indrelid, indexrelid) AND contype IN ('p', 'u')),
+				pg_index.xmin)::text::oid
 		FROM pg_index JOIN pg_class c ON c.oid = indexrelid
 		WHERE indrelid = $1 AND indisunique AND (indisvalid OR indisprimary) AND indexprs IS NULL
 		ORDER BY indisprimary DESC, c.relname`
@@ -144,7 +150,7 @@ func (d *definition) table(oid uint32) *Table {
 	for _, a := range d.sent() {
 		table.Columns = append(table.Columns, Column{
 			Name: a.Name, TypeOID: a.TypeOID, TypeMod: a.TypeMod, NotNull: a.NotNull, Default: a.Default,
-			Identity: table.FullIdentity || slices.Contains(identity, a.Number),
+			Deterministic: a.Deterministic, Identity: table.FullIdentity || slices.Contains(identity, a.Number),
 		})
 	}
 	return table
@@ -191,14 +197,14 @@ func (d *definition) match(columns []*pglogrepl.RelationMessageColumn) []attribu
 }
 
 // keys returns the unique indexes that lie wholly within the given attributes.
-func (d *definition) keys(attributes []attribute) []key {
-	var keys []key
+func (d *definition) keys(attributes []attribute) []Index {
+	var keys []Index
 	for _, i := range d.indexes {
-		k := key{primary: i.Primary, partial: i.Partial}
+		k := Index{Primary: i.Primary, Partial: i.Partial, Deferrable: i.Deferrable, Since: i.Since}
 		for _, number := range i.Columns {
-			k.columns = append(k.columns, slices.IndexFunc(attributes, func(a attribute) bool { return a.Number == number }))
+			k.Columns = append(k.Columns, slices.IndexFunc(attributes, func(a attribute) bool { return a.Number == number }))
 		}
-		if !slices.Contains(k.columns, -1) {
+		if !slices.Contains(k.Columns, -1) {
 			keys = append(keys, k)
 		}
 	}

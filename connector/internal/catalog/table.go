@@ -13,10 +13,14 @@ type Table struct {
 	// KeyUnique is set if no two rows can share a record key. A key from message.key.columns, or from
 	// a partial or nullable index, does not promise that.
 	KeyUnique bool
+	// KeyDeferred is set if the record key is unique only at the end of each transaction.
+	KeyDeferred bool
 	// RowKey holds the indexes of NOT NULL columns that are unique together and that the stream sends with every
 	// change: the primary key as a rule. It is what finds a row again, whatever message.key.columns says,
 	// and is empty if there is none.
 	RowKey []int
+	// Indexes are the unique indexes that lie wholly within Columns, the primary key first and the rest by name.
+	Indexes []Index
 	// FullIdentity is set under REPLICA IDENTITY FULL.
 	FullIdentity bool
 	// Partitioned is set for a root whose partitions are published under its name.
@@ -40,6 +44,8 @@ type Column struct {
 	Type     *Type
 	// Default is the expression of the column's default as PostgreSQL prints it, or empty.
 	Default string
+	// Deterministic is nil for a column without a collation, and false if the collation holds different strings equal.
+	Deterministic *bool
 }
 
 // DeclaredType is the name of the column's type as Debezium has it, which for an integer with a sequence is a serial.

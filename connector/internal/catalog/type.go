@@ -8,31 +8,32 @@ import (
 	"github.com/walpost/walpost/internal/money"
 )
 
-// Type is a column's type, seen through any domains. It does not change once made.
+// Type is a column's type, seen through any domains. It does not change once made. Its JSON is stored in offsets.
 type Type struct {
 	// Declared is the typname that the column was declared with, which may be a domain's.
-	Declared string
+	Declared string `json:"declared"`
 	// Domain is set if that is a domain, and NotNull if a domain forbids NULL.
-	Domain, NotNull bool
+	Domain  bool `json:"domain,omitempty"`
+	NotNull bool `json:"notNull,omitempty"`
 	// Name is the typname of a type that is built in or is an extension's. It is empty for arrays, and for enums,
 	// composites and ranges of the user's, which may be called anything.
-	Name string
+	Name string `json:"name,omitempty"`
 	// Mod is the type modifier, or -1.
-	Mod int32
+	Mod int32 `json:"mod"`
 	// SQL is the type as [envelope.Column] gives it.
-	SQL string
+	SQL string `json:"sql"`
 
 	// BuiltIn is set for a type that never changes. Its columns with the same modifier all have the same *Type.
-	BuiltIn bool
+	BuiltIn bool `json:"-"`
 
-	Enum   bool
-	Labels []string
+	Enum   bool     `json:"enum,omitempty"`
+	Labels []string `json:"labels,omitempty"`
 	// Element is set for an array.
-	Element *Type
+	Element *Type `json:"element,omitempty"`
 	// Delimiter stands between values of this type in an array.
-	Delimiter byte
+	Delimiter byte `json:"delimiter"`
 	// Money is the database's locale, if the type holds money at any depth.
-	Money *money.Locale
+	Money *money.Locale `json:"money,omitempty"`
 }
 
 type typeID struct {

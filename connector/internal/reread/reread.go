@@ -1,5 +1,5 @@
 // Package reread fetches from a table the large values that an update left unchanged, and the stream therefore lacks.
-// It also reads the columns that a reselect post-processor asks for.
+// It also reads the columns that a reselect post-processor asks for, and rows whose key another row shared for a moment.
 package reread
 
 import (
@@ -57,7 +57,7 @@ func (r *Reader) Read(ctx context.Context, conn *pgx.Conn, table *catalog.Table,
 		}
 		// The table was altered between looking it up and reading it.
 		if code := postgres.Code(err); (code != postgres.UndefinedColumn && code != postgres.UndefinedTable) || attempt == attempts {
-			return 0, fmt.Errorf("reading unchanged large values from table %s: %w", table, err)
+			return 0, fmt.Errorf("reading rows again from table %s: %w", table, err)
 		}
 	}
 }
@@ -89,7 +89,7 @@ func (r *Reader) read(ctx context.Context, conn *pgx.Conn, table *catalog.Table,
 		for j, c := range key.Indexes {
 			values[j] = request.Row[c].Text
 		}
-		batch.ExecParams("SELECT "+strings.Join(names, ", ")+" FROM "+current.From+" WHERE "+key.Equals(), values, nil, nil, nil)
+		batch.ExecParams("SELECT "+strings.Join(names, ", ")+" FROM "+current.From+query.Where(key.Equals(), table.RowFilter)+" LIMIT 1", values, nil, nil, nil)
 	}
 
 	results := conn.PgConn().ExecBatch(ctx, &batch)
