@@ -28,9 +28,10 @@ type decoder struct {
 	// at is the position of the latest message. While that is not beyond the state's, the message is a replay.
 	at offsets.Position
 
-	now    time.Time
-	event  plan.Event
-	change wal.Change
+	now         time.Time
+	event       plan.Event
+	change      wal.Change
+	definitions definitions
 	rereads
 }
 
@@ -41,6 +42,8 @@ type relation struct {
 	captured, signals bool
 	// table is made when the first change needs it.
 	table *emit.Table
+	// key places a change of the table's key in the stream.
+	key keyState
 }
 
 // decode takes the messages of a block in turn. If it fails, the state covers just the messages before that one.
