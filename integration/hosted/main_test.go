@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/walpost/walpost/integration/stack"
@@ -23,7 +24,10 @@ type pipeline struct {
 }
 
 func newPipeline(t *testing.T, schema string) *pipeline {
-	db, target := stack.NewDatabase(t), stack.NewDatabase(t)
+	return pipelineBetween(t, stack.NewDatabase(t), stack.NewDatabase(t), schema)
+}
+
+func pipelineBetween(t *testing.T, db, target *stack.Database, schema string) *pipeline {
 	db.Exec(t, schema)
 	return &pipeline{
 		T: t, db: db, target: target, kafka: stack.SharedKafka(t).Properties(), source: db.Connector(),
@@ -43,6 +47,9 @@ func (p *pipeline) awaitCopy(walpost *stack.Process, query string) {
 	p.Helper()
 	want := p.db.Rows(p, query)
 	walpost.Eventually(p, func() error {
+		if strings.Contains(walpost.Log(), "level=ERROR") { // `walpost run` outlives a sink that has failed.
+			p.Fatal("walpost has logged an error")
+		}
 		got, err := p.target.TryRows(p, query)
 		if err == nil && !slices.Equal(got, want) {
 			err = fmt.Errorf("the target has %.300q, and the source %.300q", got, want)

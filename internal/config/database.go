@@ -40,6 +40,8 @@ type Database struct {
 
 	// The rest is not read from properties.
 
+	// Renewal is nil unless User or Password may come from a file.
+	Renewal *Renewal[Login]
 	// IsTarget is set for the database of a sink, whose properties have other names.
 	IsTarget bool
 	// OwnPassword keeps PGPASSWORD and ~/.pgpass from standing in for an empty Password.
@@ -68,9 +70,11 @@ var sslModes = []string{"disable", "allow", "prefer", "require", "verify-ca", "v
 func (s *settings) sourceDatabase() Database {
 	d := s.below("database.")
 	d.require("hostname", "user", "dbname")
+	login, renewal := renewable(d, func(d *settings) Login { return Login{d.text("user"), d.secret("password")} })
 	db := Database{
-		User:              d.text("user"),
-		Password:          d.secret("password"),
+		User:              login.User,
+		Password:          login.Password,
+		Renewal:           renewal,
 		Name:              d.text("dbname"),
 		InitialStatements: splitStatements(d.text("initial.statements")),
 	}
@@ -98,9 +102,7 @@ func splitStatements(text string) []string {
 // secureDatabase reads the options that sources and sinks share.
 func (s *settings) secureDatabase(db *Database, likeLibpq bool) {
 	db.SSLMode = choice[SSLMode](s, "sslmode")
-	if db.IsTarget {
-		s.readLibpqOptions(db)
-	}
+	s.readLibpqOptions(db)
 	if s.boolean("iam.enabled") {
 		db.IAM = &AWS{Region: s.text("iam.region")}
 	}

@@ -59,6 +59,8 @@ func (s *settings) databaseURL() Database {
 	c := s.below("connection.")
 	c.require("url")
 	db := Database{Port: defaultPort, IsTarget: true}
+	var login Login
+	login, db.Renewal = renewable(c, (*settings).targetLogin)
 	if target := c.parseURL(); target != nil {
 		db.Host, db.Name = cmp.Or(target.Query().Get("host"), target.Hostname(), "localhost"), cmp.Or(target.Query().Get("dbname"), strings.TrimPrefix(target.Path, "/"))
 		if text := cmp.Or(target.Query().Get("port"), target.Port()); text != "" {
@@ -67,10 +69,8 @@ func (s *settings) databaseURL() Database {
 				c.fail("url", "its port is not a number from 1 to 65535")
 			}
 		}
-		c.spreadURL(target)
-		c.require("username")
 	}
-	db.User, db.Password, db.SearchPath = c.text("username"), c.secret("password"), c.text("currentSchema")
+	db.User, db.Password, db.SearchPath = login.User, login.Password, c.text("currentSchema")
 	db.Name = cmp.Or(db.Name, db.User)
 	c.secureDatabase(&db, !strings.HasPrefix(c.text("url"), "jdbc:"))
 	db.RequireAuth, db.DirectTLS = c.text("requireAuth"), choice[string](c, "sslNegotiation") == "direct"
@@ -81,6 +81,15 @@ func (s *settings) databaseURL() Database {
 		db.ServerType = ServerPrimary
 	}
 	return db
+}
+
+// targetLogin also makes the URL's other parameters readable as properties.
+func (s *settings) targetLogin() Login {
+	if target := s.parseURL(); target != nil {
+		s.spreadURL(target)
+		s.require("username")
+	}
+	return Login{s.text("username"), s.secret("password")}
 }
 
 func (s *settings) parseURL() *url.URL {

@@ -86,7 +86,8 @@ func (s *settings) readKafka(brokers []string) Kafka {
 		}
 	}
 	if strings.HasPrefix(protocol, "SASL") && !s.offline {
-		k.SASL = s.sasl()
+		login, renewal := renewable(s, (*settings).sasl)
+		k.SASL, login.Renewal = login, renewal
 	}
 	s.fenceKafka(k)
 	return k

@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
@@ -32,6 +33,7 @@ var sameSettings = cmp.Options{
 	cmp.Exporter(func(reflect.Type) bool { return true }),
 	cmp.Comparer(func(a, b *Pattern) bool { return a.source == b.source }),
 	cmp.Comparer(func(a, b Matcher) bool { return (a == nil) == (b == nil) }),
+	cmpopts.IgnoreTypes(&Renewal[Login]{}, &Renewal[*SASL]{}, &Renewal[*Registry]{}),
 	cmp.Comparer(func(a, b *tls.Config) bool { return (a == nil) == (b == nil) }),
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"sync"
 	"time"
 	"unicode/utf8"
 
@@ -20,6 +21,9 @@ type Pattern struct {
 	re     *regexp2.Regexp
 	// plain is the source without its backslashes, if that is a name in which only the dots may stand for something else.
 	plain string
+
+	meantOnce sync.Once
+	meant     Patterns
 }
 
 var plainName = regexp.MustCompile(`^([\w-]|\\?\.)+$`)

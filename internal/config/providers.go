@@ -26,6 +26,27 @@ type providers struct {
 	classes map[string]string
 	// files holds the properties files read so far, since a pipe can be read only once.
 	files map[string][]*entry
+	// again is set for a [Renewal], which leaves pipes alone.
+	again bool
+}
+
+// kind returns the usual alias of the provider that an alias stands for.
+func (p *providers) kind(alias string) string {
+	if class, declared := p.classes[alias]; declared {
+		return providerClasses[simpleName(class)]
+	}
+	return alias
+}
+
+// mayOpen refuses a path that the fence does not admit, and a second reading of a pipe, which could block for ever.
+func (p *providers) mayOpen(path string, f *fence) error {
+	if err := f.admitPath(path); err != nil || !p.again {
+		return err
+	}
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return fmt.Errorf("%s cannot be read again", path)
+	}
+	return nil
 }
 
 // expand makes one pass, so that a secret may itself hold what looks like a placeholder.
@@ -48,11 +69,7 @@ func (p *providers) expand(value string, f *fence) (string, error) {
 }
 
 func (p *providers) resolve(alias, reference string, f *fence) (string, error) {
-	kind := alias
-	if class, declared := p.classes[alias]; declared {
-		kind = providerClasses[simpleName(class)]
-	}
-	switch kind {
+	switch kind := p.kind(alias); kind {
 	case "env":
 		if strings.Contains(reference, ":-") {
 			return "", errors.New("${env:NAME} takes no default value")
@@ -71,9 +88,9 @@ func (p *providers) resolve(alias, reference string, f *fence) (string, error) {
 			return "", fmt.Errorf("this placeholder has the form ${%s:PATH:KEY}", alias)
 		}
 		if kind == "directory" {
-			return fromDirectory(path, key, f)
+			return p.fromDirectory(path, key, f)
 		}
-		if err := f.admitPath(path); err != nil {
+		if err := p.mayOpen(path, f); err != nil {
 			return "", err
 		}
 		return p.fromFile(path, key)
@@ -109,12 +126,12 @@ func (p *providers) fromFile(path, key string) (string, error) {
 }
 
 // fromDirectory drops the final line break that editors and echo add.
-func fromDirectory(directory, name string, f *fence) (string, error) {
+func (p *providers) fromDirectory(directory, name string, f *fence) (string, error) {
 	if filepath.Base(name) != name {
 		return "", fmt.Errorf("%s is not the name of a file directly in %s", name, directory)
 	}
 	path := filepath.Join(directory, name)
-	if err := f.admitPath(path); err != nil {
+	if err := p.mayOpen(path, f); err != nil {
 		return "", err
 	}
 	text, err := readText(path)

@@ -16,6 +16,8 @@ type Registry struct {
 	Token Secret
 	// TLS is nil for the system's roots and no client certificate.
 	TLS *tls.Config
+	// Renewal is nil unless User, Password or Token may come from a file. It renews nothing else.
+	Renewal *Renewal[*Registry]
 
 	// The rest concerns only the writer of a topic.
 

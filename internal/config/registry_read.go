@@ -13,15 +13,17 @@ func readAvro(s *settings, class, side string) (Converter, bool) {
 	defer func(offline bool) { s.offline = offline }(s.offline)
 	s.offline = false
 
-	var registry *Registry
+	var read func(*settings) *Registry
 	switch {
 	case isClass(class, avroConverter):
-		registry = readConfluent(s, side)
+		read = func(s *settings) *Registry { return readConfluent(s, side) }
 	case class == apicurioAvro:
-		registry = readApicurio(s)
+		read = readApicurio
 	default:
 		return Converter{}, false
 	}
+	registry, renewal := renewable(s, read)
+	registry.Renewal = renewal
 	registry.TLS = s.below("schema.registry.").tls()
 	registry.Schemas = envelope.AvroOptions{OmitMetadata: !s.boolean("connect.meta.data"), Scrub: s.boolean("scrub.invalid.names")}
 	return Converter{Format: Avro, Registry: registry, Apicurio: class == apicurioAvro, NullAsDefault: !s.boolean("ignore.default.for.nullables")}, true

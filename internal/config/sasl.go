@@ -18,6 +18,8 @@ type SASL struct {
 	IsToken  bool
 	OAuth    OAuth
 	AWS      AWS
+	// Renewal is nil unless the credentials may come from a file.
+	Renewal *Renewal[*SASL]
 }
 
 // Mechanism is sasl.mechanism.

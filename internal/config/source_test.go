@@ -97,7 +97,7 @@ func TestBadSourcePropertiesAreRefusedByName(t *testing.T) {
 		"topic.naming.strategy=com.example.Names":           "is not supported",
 		"producer.override.partitioner.class=com.a.B":       "is not supported",
 		"producer.override.compression.type=brotli":         `"brotli" is not supported`,
-		"database.options=-c search_path=a":                 "unknown property",
+		"database.options=-c search_path":                   "a setting lacks its name or value",
 		"value.converter=com.a.B\nvalue.converter.x=1":      `"com.a.B" is not supported`,
 		"value.converter.schema.enable=false":               "unknown property; did you mean value.converter.schemas.enable?",
 		"sasl.mechanism=GSSAPI\nsecurity.protocol=SASL_SSL": `"GSSAPI" is not supported`,

@@ -5,14 +5,15 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -36,22 +37,36 @@ func Connect(ctx context.Context, cfg config.Kafka, log *slog.Logger, opts ...kg
 		compression(cfg.Compression),
 		kgo.WithLogger(debugLog{log}),
 		kgo.DisableClientMetrics(),
+		// A broker that hangs up at once may be a dead one behind a load balancer, so the others are tried too.
+		kgo.AlwaysRetryEOF(),
 	}
-	if cfg.SASL != nil {
-		base = append(base, kgo.SASL(mechanism(cfg)))
+	if cfg.SASL == nil {
+		return open(ctx, cfg, log, append(base, opts...))
 	}
-	// A client of its own keeps a consumer from joining its group, or fetching, before the check has passed.
-	if err := probe(ctx, cfg, base); err != nil {
-		return nil, err
+	account := accountFor(cfg)
+	base = append(base, kgo.SASL(account.mechanism(cfg)), kgo.Dialer(account.dialer(dialer(cfg.TLS))))
+	client, err := open(ctx, cfg, log, append(base, opts...))
+	if err != nil && !account.logins.Worked() {
+		accounts.CompareAndDelete(account.key, account)
+		err = &neverLoggedInError{err}
 	}
-	client, err := kgo.NewClient(append(base, opts...)...)
+	return client, err
+}
+
+// open probes with the client that it returns, so the probe's connections serve the caller too.
+func open(ctx context.Context, cfg config.Kafka, log *slog.Logger, opts []kgo.Opt) (*kgo.Client, error) {
+	client, err := kgo.NewClient(opts...)
 	if err != nil {
 		return nil, fmt.Errorf("setting up a Kafka client: %w", err)
+	}
+	if err := probe(ctx, cfg, log, client); err != nil {
+		client.Close()
+		return nil, err
 	}
 	return client, nil
 }
 
-func dialer(secure *tls.Config) func(ctx context.Context, network, address string) (net.Conn, error) {
+func dialer(secure *tls.Config) dialFunc {
 	plain := &net.Dialer{Timeout: dialTimeout}
 	if secure == nil {
 		return plain.DialContext
@@ -63,16 +78,9 @@ func dialer(secure *tls.Config) func(ctx context.Context, network, address strin
 }
 
 // probe asks a bootstrap server for the cluster's brokers, and then makes sure that one of those answers too.
-func probe(ctx context.Context, cfg config.Kafka, opts []kgo.Opt) error {
+func probe(ctx context.Context, cfg config.Kafka, log *slog.Logger, client *kgo.Client) error {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	// A broker that hangs up at once may be a dead one behind a load balancer, so the others are tried too.
-	client, err := kgo.NewClient(append(slices.Clip(opts), kgo.AlwaysRetryEOF())...)
-	if err != nil {
-		return fmt.Errorf("setting up a Kafka client: %w", err)
-	}
-	defer client.Close()
-
 	cluster, err := anyAnswers(ctx, client.SeedBrokers())
 	if err != nil {
 		return explain(cfg, err)
@@ -80,7 +88,10 @@ func probe(ctx context.Context, cfg config.Kafka, opts []kgo.Opt) error {
 	if _, err := client.Request(ctx, brokersOnly()); err != nil { // The client learns of brokers only this way.
 		return explain(cfg, err)
 	}
-	if _, err := anyAnswers(ctx, client.DiscoveredBrokers()); err != nil {
+	_, err = anyAnswers(ctx, client.DiscoveredBrokers())
+	if errors.Is(err, kerr.SaslAuthenticationFailed) {
+		return explain(cfg, err)
+	} else if err != nil {
 		var advertised []string
 		for _, b := range cluster.Brokers {
 			advertised = append(advertised, net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port))))
@@ -89,7 +100,7 @@ func probe(ctx context.Context, cfg config.Kafka, opts []kgo.Opt) error {
 			"mend the brokers' advertised.listeners, or use the listener that is meant for this network",
 			strings.Join(cfg.Brokers, ","), strings.Join(advertised, ","), err)
 	}
-	return nil
+	return checkVersion(cfg, log, cluster.Version)
 }
 
 func brokersOnly() *kmsg.MetadataRequest {
@@ -102,7 +113,10 @@ func anyAnswers(ctx context.Context, brokers []*kgo.Broker) (*kmsg.MetadataRespo
 	err := errNoBrokers
 	for _, broker := range brokers {
 		var resp *kmsg.MetadataResponse
-		if resp, err = brokersOnly().RequestWith(ctx, broker); err == nil {
+		for again := true; again; again = isLoginRetry(err) { // The dialer spaces these out.
+			resp, err = brokersOnly().RequestWith(ctx, broker)
+		}
+		if err == nil {
 			return resp, nil
 		}
 	}

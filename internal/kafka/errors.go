@@ -24,17 +24,28 @@ var errNoBrokers error = kerr.BrokerNotAvailable
 // errUnreachable is in every error of [Connect] that the network has caused.
 var errUnreachable = errors.New("the cluster cannot be reached")
 
+// neverLoggedInError is an error of [Connect] with credentials that have never worked.
+type neverLoggedInError struct{ error }
+
+func (e *neverLoggedInError) Unwrap() error { return e.error }
+
 // Caused reports whether err is known to come from Kafka. A link that breaks looks the same whichever server it led to,
 // but the next attempt to connect tells.
 func Caused(err error) bool {
 	_, refusal := errors.AsType[*kerr.Error](err)
-	return refusal || errors.Is(err, errUnreachable)
+	return refusal || isLoginRetry(err) || errors.Is(err, errUnreachable)
 }
 
-// Transient reports whether err may pass by itself: a broker that is down, a timeout, an election.
+// Transient reports whether err may pass by itself: a broker that is down, a timeout, an election,
+// or a refusal of credentials that have worked before.
 func Transient(err error) bool {
-	if token, ok := errors.AsType[tokenError](err); ok {
-		return !token.lasting
+	// A client that [Connect] has returned has logged in, so its credentials are not plainly wrong.
+	token, noToken := errors.AsType[tokenError](err)
+	if token.refused || errors.Is(err, kerr.SaslAuthenticationFailed) {
+		_, never := errors.AsType[*neverLoggedInError](err)
+		return !never
+	} else if noToken {
+		return true
 	}
 	if broker, ok := errors.AsType[*kerr.Error](err); ok {
 		return broker.Retriable || errors.Is(broker, kerr.ConcurrentTransactions)

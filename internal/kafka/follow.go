@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"math"
@@ -43,7 +44,7 @@ func Follow(ctx context.Context, cfg config.Kafka, log *slog.Logger, topic strin
 }
 
 func (f *Follower) begin(ctx context.Context, n int64) error {
-	starts, err := listOffsets(ctx, f.topic, kadm.NewClient(f.Client).ListStartOffsets)
+	starts, err := listOffsets(ctx, f.Client, f.topic, (*kadm.Client).ListStartOffsets)
 	if err != nil {
 		return err
 	}
@@ -66,17 +67,31 @@ func (f *Follower) begin(ctx context.Context, n int64) error {
 
 // Update reads what has been committed since the last time.
 func (f *Follower) Update(ctx context.Context) error {
-	ends, err := listOffsets(ctx, f.topic, kadm.NewClient(f.Client).ListCommittedOffsets)
+	ends, err := listOffsets(ctx, f.Client, f.topic, (*kadm.Client).ListCommittedOffsets)
 	if err != nil {
 		return err
 	}
+	const silence = time.Minute
+	heard := time.Now()
 	for f.next < ends[0] {
-		const limit = time.Minute
-		wait, cancel := context.WithTimeout(ctx, limit)
+		wait, cancel := context.WithTimeout(ctx, patience)
 		fetches := f.PollFetches(wait)
-		if cancel(); fetches.Err() != nil {
+		cancel()
+		if ctx.Err() == nil && errors.Is(fetches.Err(), context.DeadlineExceeded) {
+			hollow, err := Hollow(ctx, f.Client, f.topic, 0, f.next, ends[0])
+			if err != nil {
+				return err
+			} else if hollow {
+				f.next = ends[0]
+			}
+			if time.Since(heard) < silence {
+				continue
+			}
+		}
+		if fetches.Err() != nil {
 			return fmt.Errorf("reading topic %s: %w", f.topic, fetches.Err())
 		}
+		heard = time.Now()
 		for record := range fetches.RecordsAll() {
 			if f.next = record.Offset + 1; record.Attrs.IsControl() {
 				continue

@@ -12,8 +12,18 @@ import (
 )
 
 // Hollow reports whether a partition has no record, not even a transaction's marker, from one offset up to its end.
-// Compaction can remove the last records, and a reader that has seen all then stays short of the end.
+// Compaction and retention can remove the last records, and a reader that has seen all then stays short of the end.
 func Hollow(ctx context.Context, client *kgo.Client, topic string, partition int32, from, end int64) (bool, error) {
+	starts, err := listOffsets(ctx, client, topic, (*kadm.Client).ListStartOffsets)
+	if err != nil {
+		return false, err
+	}
+	if int(partition) < len(starts) {
+		from = max(from, starts[partition])
+	}
+	if from >= end {
+		return true, nil
+	}
 	cluster, err := kadm.NewClient(client).Metadata(ctx, topic)
 	if err = cmp.Or(err, cluster.Topics.Error()); err != nil {
 		return false, fmt.Errorf("describing topic %s: %w", topic, err)

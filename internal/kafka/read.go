@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/walpost/walpost/internal/cluster"
 	"github.com/walpost/walpost/internal/config"
 )
 
@@ -22,11 +23,18 @@ const patience = 10 * time.Second
 // EndOffsets returns the high watermark of each partition of a topic, by its number. Unlike the last stable
 // offset, that lies beyond the records of open transactions. A missing topic gives kerr.UnknownTopicOrPartition.
 func EndOffsets(ctx context.Context, client *kgo.Client, topic string) ([]int64, error) {
-	return listOffsets(ctx, topic, kadm.NewClient(client).ListEndOffsets)
+	return listOffsets(ctx, client, topic, (*kadm.Client).ListEndOffsets)
 }
 
-func listOffsets(ctx context.Context, topic string, list func(context.Context, ...string) (kadm.ListedOffsets, error)) ([]int64, error) {
-	listed, err := list(ctx, topic)
+// offsetLister is one of kadm's methods that list offsets.
+type offsetLister func(*kadm.Client, context.Context, ...string) (kadm.ListedOffsets, error)
+
+func listOffsets(ctx context.Context, client *kgo.Client, topic string, list offsetLister) ([]int64, error) {
+	return cluster.RetryUnknown(ctx, client, topic, func() ([]int64, error) { return listOnce(ctx, client, topic, list) })
+}
+
+func listOnce(ctx context.Context, client *kgo.Client, topic string, list offsetLister) ([]int64, error) {
+	listed, err := list(kadm.NewClient(client), ctx, topic)
 	if err == nil {
 		err = listed.Error()
 	}
@@ -76,13 +84,13 @@ func read(ctx context.Context, cfg config.Kafka, log *slog.Logger, topic string,
 	if err != nil {
 		return nil, err
 	}
-	r := reading{client: client, topic: topic, left: map[int32]int64{}}
+	r := reading{client: client, topic: topic, left: map[int32]int64{}, next: map[int32]int64{}}
 	from := map[int32]kgo.Offset{}
 	for i, end := range ends {
 		if partition := int32(i); partitions == nil || slices.Contains(partitions, partition) {
 			r.left[partition], from[partition] = end, kgo.NewOffset().AtStart()
 			if end > n {
-				from[partition] = kgo.NewOffset().At(end - n)
+				r.next[partition], from[partition] = end-n, kgo.NewOffset().At(end-n)
 			}
 		}
 	}
@@ -105,17 +113,31 @@ type reading struct {
 	client *kgo.Client
 	topic  string
 	left   map[int32]int64 // the end of each partition that is not yet read
+	next   map[int32]int64 // the offset after the last record that each partition has given
 }
 
 // dropEmpty gives up the partitions that have nothing before their end, perhaps because retention removed it.
 func (r *reading) dropEmpty(ctx context.Context) error {
-	starts, err := listOffsets(ctx, r.topic, kadm.NewClient(r.client).ListStartOffsets)
+	starts, err := listOffsets(ctx, r.client, r.topic, (*kadm.Client).ListStartOffsets)
 	for i, start := range starts {
 		if start >= r.left[int32(i)] {
 			delete(r.left, int32(i))
 		}
 	}
 	return err
+}
+
+// dropHollow gives up the partitions whose remaining records retention or compaction has removed.
+func (r *reading) dropHollow(ctx context.Context) error {
+	for partition, end := range r.left {
+		hollow, err := Hollow(ctx, r.client, r.topic, partition, r.next[partition], end)
+		if err != nil {
+			return err
+		} else if hollow {
+			delete(r.left, partition)
+		}
+	}
+	return nil
 }
 
 func (r *reading) poll(ctx context.Context, log *slog.Logger, each func(*kgo.Record) error) error {
@@ -126,7 +148,7 @@ func (r *reading) poll(ctx context.Context, log *slog.Logger, each func(*kgo.Rec
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case errors.Is(err, context.DeadlineExceeded) && fetches.Empty():
-		if err := r.dropEmpty(ctx); err != nil || len(r.left) == 0 {
+		if err := r.dropHollow(ctx); err != nil || len(r.left) == 0 {
 			return err
 		}
 		log.Warn("waiting for an open transaction to end; kafka-transactions.sh describe-producers shows whose it is", "topic", r.topic)
@@ -135,6 +157,7 @@ func (r *reading) poll(ctx context.Context, log *slog.Logger, each func(*kgo.Rec
 		return fmt.Errorf("reading topic %s: %w", r.topic, err)
 	}
 	for record := range fetches.RecordsAll() {
+		r.next[record.Partition] = record.Offset + 1
 		end, wanted := r.left[record.Partition]
 		if wanted && record.Offset < end && !record.Attrs.IsControl() {
 			if err := each(record); err != nil {

@@ -24,29 +24,37 @@ import (
 	"github.com/walpost/walpost/internal/config"
 )
 
-func mechanism(cfg config.Kafka) sasl.Mechanism {
-	login := cfg.SASL
-	secret := scram.Auth{User: login.User, Pass: string(login.Password), IsToken: login.IsToken}
-	switch login.Mechanism {
+// mechanism takes the credentials afresh for each login.
+func (a *account) mechanism(cfg config.Kafka) sasl.Mechanism {
+	secret := func(context.Context) (scram.Auth, error) {
+		login := cfg.SASL.Renewed()
+		return scram.Auth{User: login.User, Pass: string(login.Password), IsToken: login.IsToken}, nil
+	}
+	switch cfg.SASL.Mechanism {
 	case config.ScramSHA256:
-		return secret.AsSha256Mechanism()
+		return scram.Sha256(secret)
 	case config.ScramSHA512:
-		return secret.AsSha512Mechanism()
+		return scram.Sha512(secret)
 	case config.OAuthBearer:
-		return bearer(login.OAuth.Extensions, tokenSource(login.OAuth))
+		return bearer(cfg.SASL.OAuth.Extensions, func(ctx context.Context) (string, error) {
+			return a.token(ctx, cfg.SASL.Renewed().OAuth)
+		})
 	case config.MSKIAM:
 		// MSK's IAM listener takes both mechanisms, and AWS's library for Go makes tokens for this one.
-		return bearer(nil, func(ctx context.Context) (string, error) { return awsiam.MSKToken(ctx, login.AWS, cfg.Brokers[0]) })
+		return bearer(nil, func(ctx context.Context) (string, error) { return awsiam.MSKToken(ctx, cfg.SASL.AWS, cfg.Brokers[0]) })
 	default:
-		return plain.Auth{User: login.User, Pass: string(login.Password)}.AsMechanism()
+		return plain.Plain(func(context.Context) (plain.Auth, error) {
+			login := cfg.SASL.Renewed()
+			return plain.Auth{User: login.User, Pass: string(login.Password)}, nil
+		})
 	}
 }
 
 // tokenError is a failure to get a token, which is no fault of the broker's.
 type tokenError struct {
 	error
-	// lasting is set if the endpoint has refused the client.
-	lasting bool
+	// refused is set if the endpoint has refused the client.
+	refused bool
 }
 
 func bearer(extensions map[string]string, get func(context.Context) (string, error)) sasl.Mechanism {
@@ -59,23 +67,20 @@ func bearer(extensions map[string]string, get func(context.Context) (string, err
 	})
 }
 
-func tokenSource(o config.OAuth) func(context.Context) (string, error) {
-	if o.Endpoint != "" {
-		return (&endpoint{OAuth: o}).token
+func (a *account) token(ctx context.Context, o config.OAuth) (string, error) {
+	switch {
+	case o.Endpoint != "":
+		return a.tokens.get(ctx, o)
+	case o.Token != "":
+		return string(o.Token), nil
+	case o.File == "":
+		return unsignedToken(o.Claims)
 	}
-	return func(context.Context) (string, error) {
-		switch {
-		case o.Token != "":
-			return string(o.Token), nil
-		case o.File == "":
-			return unsignedToken(o.Claims)
-		}
-		token, err := os.ReadFile(o.File) // each time, since whoever writes it also renews it
-		if err != nil {
-			return "", fmt.Errorf("reading the OAuth token: %w", err)
-		}
-		return strings.TrimSpace(string(token)), nil
+	token, err := os.ReadFile(o.File) // each time, since whoever writes it also renews it
+	if err != nil {
+		return "", fmt.Errorf("reading the OAuth token: %w", err)
 	}
+	return strings.TrimSpace(string(token)), nil
 }
 
 func unsignedToken(claims map[string]string) (string, error) {
@@ -89,28 +94,33 @@ func unsignedToken(claims map[string]string) (string, error) {
 	return encode([]byte(`{"alg":"none"}`)) + "." + encode(payload) + ".", err
 }
 
-// endpoint fetches tokens with a client's credentials.
-type endpoint struct {
-	config.OAuth
-
+// tokenCache fetches tokens from an endpoint with a client's credentials.
+type tokenCache struct {
 	mu     sync.Mutex
 	cached string
 	// renew is half way through the token's life, since a broker ends a session when its token does.
 	renew time.Time
 }
 
-func (e *endpoint) token(ctx context.Context) (string, error) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if time.Now().Before(e.renew) {
-		return e.cached, nil
+// drop has the next login fetch a new token.
+func (c *tokenCache) drop() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.renew = time.Time{}
+}
+
+func (c *tokenCache) get(ctx context.Context, o config.OAuth) (string, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if time.Now().Before(c.renew) {
+		return c.cached, nil
 	}
-	grant := clientcredentials.Config{ClientID: e.ClientID, ClientSecret: string(e.ClientSecret), TokenURL: e.Endpoint, Scopes: strings.Fields(e.Scope)}
-	if e.Audience != "" {
-		grant.EndpointParams = url.Values{"audience": {e.Audience}}
+	grant := clientcredentials.Config{ClientID: o.ClientID, ClientSecret: string(o.ClientSecret), TokenURL: o.Endpoint, Scopes: strings.Fields(o.Scope)}
+	if o.Audience != "" {
+		grant.EndpointParams = url.Values{"audience": {o.Audience}}
 	}
 	client := &http.Client{
-		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: e.TLS, DisableKeepAlives: true},
+		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: o.TLS, DisableKeepAlives: true},
 		Timeout:   dialTimeout,
 		// A redirect could take the secret to another host.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -119,12 +129,12 @@ func (e *endpoint) token(ctx context.Context) (string, error) {
 	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
 		status := refusal.Response.StatusCode // The body is left out: it may repeat the request.
 		return "", tokenError{
-			fmt.Errorf("the token endpoint %s answers %s; check its URL, and the client's id, secret and scope", e.Endpoint, refusal.Response.Status),
+			fmt.Errorf("the token endpoint %s answers %s; check its URL, and the client's id, secret and scope", o.Endpoint, refusal.Response.Status),
 			status < http.StatusInternalServerError && status != http.StatusTooManyRequests,
 		}
 	} else if err != nil {
 		return "", fmt.Errorf("fetching an OAuth token: %w; check sasl.oauthbearer.token.endpoint.url, and for a private authority the option ssl.truststore.location in sasl.jaas.config", err)
 	}
-	e.cached, e.renew = token.AccessToken, time.Now().Add(time.Until(token.Expiry)/2)
-	return e.cached, nil
+	c.cached, c.renew = token.AccessToken, time.Now().Add(time.Until(token.Expiry)/2)
+	return c.cached, nil
 }

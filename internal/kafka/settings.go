@@ -7,6 +7,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/walpost/walpost/internal/cluster"
 )
 
 // Described is some of a topic's settings by name, or why they could not be read.
@@ -45,13 +47,15 @@ func DescribeTopics(ctx context.Context, client *kgo.Client, topics []string, se
 
 // DescribeTopic is [DescribeTopics] for one. The error for a missing topic is [kerr.UnknownTopicOrPartition].
 func DescribeTopic(ctx context.Context, client *kgo.Client, topic string, settings ...string) (map[string]string, error) {
-	all, err := DescribeTopics(ctx, client, []string{topic}, settings...)
-	if err != nil {
-		return nil, err
-	}
-	described, answered := all[topic]
-	if !answered {
-		return nil, kerr.UnknownTopicOrPartition
-	}
-	return described.Settings, described.Err
+	return cluster.RetryUnknown(ctx, client, topic, func() (map[string]string, error) {
+		all, err := DescribeTopics(ctx, client, []string{topic}, settings...)
+		if err != nil {
+			return nil, err
+		}
+		described, answered := all[topic]
+		if !answered {
+			return nil, kerr.UnknownTopicOrPartition
+		}
+		return described.Settings, described.Err
+	})
 }

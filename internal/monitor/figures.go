@@ -16,6 +16,7 @@ type figures struct {
 
 	events                       map[tableOp]int64
 	transactions, bytes, commits int64
+	progress                     int64 // calls of Task.Progress
 	retries                      map[Stage]int64
 	errors                       map[Cause]int64
 	commitTime                   prometheus.Histogram
@@ -82,6 +83,13 @@ func (t *Task) Committed(c Commit) {
 		f.commits, f.transactions, f.bytes = f.commits+1, f.transactions+c.Transactions, f.bytes+int64(c.Bytes)
 		f.commitTime.Observe(c.Took.Seconds())
 	})
+}
+
+// ProgressCount returns how often the task has reported [Task.Progress].
+func (t *Task) ProgressCount() int64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.figures.progress
 }
 
 // Cause is a kind of error that is not retried.

@@ -51,13 +51,16 @@ func connect(ctx context.Context, db config.Database, purpose string, settings m
 	if err != nil {
 		return nil, err
 	}
-	cfg, err := configure(ctx, db, purpose, settings)
+	var conn *pgx.Conn
+	err = login(ctx, db, false, func(db config.Database) error {
+		cfg, err := configure(ctx, db, purpose, settings)
+		if err == nil {
+			conn, err = pgx.ConnectConfig(ctx, cfg)
+		}
+		return err
+	})
 	if err != nil {
 		return nil, err
-	}
-	conn, err := pgx.ConnectConfig(ctx, cfg)
-	if err != nil {
-		return nil, explain(db, err)
 	}
 	conn.PgConn().CustomData()[hostKey] = config.Host{Name: db.Host, Port: db.Port}
 	return conn, nil
@@ -73,14 +76,17 @@ func ConnectReplication(ctx context.Context, db config.Database, purpose string,
 	all := maps.Clone(catalogOnly)
 	maps.Copy(all, settings)
 	db.InitialStatements = nil
-	cfg, err := configure(ctx, db, purpose, all)
+	var conn *pgconn.PgConn
+	err = login(ctx, db, true, func(db config.Database) error {
+		cfg, err := configure(ctx, db, purpose, all)
+		if err == nil {
+			cfg.RuntimeParams["replication"] = "database"
+			conn, err = pgconn.ConnectConfig(ctx, &cfg.Config)
+		}
+		return err
+	})
 	if err != nil {
 		return nil, err
-	}
-	cfg.RuntimeParams["replication"] = "database"
-	conn, err := pgconn.ConnectConfig(ctx, &cfg.Config)
-	if err != nil {
-		return nil, explain(db, err)
 	}
 	conn.CustomData()[hostKey] = config.Host{Name: db.Host, Port: db.Port}
 	return conn, nil

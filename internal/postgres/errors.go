@@ -35,6 +35,9 @@ func Transient(err error) bool {
 	if errors.Is(err, errWrongRole) {
 		return true
 	}
+	if refusal, ok := errors.AsType[*loginError](err); ok {
+		return refusal.transient
+	}
 	if server, ok := errors.AsType[*pgconn.PgError](err); ok && fromProxy(server) {
 		return true
 	}

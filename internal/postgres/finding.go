@@ -1,7 +1,6 @@
 package postgres
 
 import (
-	"errors"
 	"strings"
 
 	"github.com/walpost/walpost/internal/config"
@@ -12,7 +11,7 @@ import (
 func ConnectionFinding(db config.Database, err error) finding.Finding {
 	f := finding.FromError(finding.Connection, "database.hostname", err)
 	role := Identifier(db.User)
-	server := furthest(errors.Unwrap(err))
+	server := furthest(err)
 	switch {
 	case server == nil:
 	case server.Code == "28P01":

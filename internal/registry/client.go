@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -60,16 +61,34 @@ func newNode(cfg *config.Registry, address string) (*sr.Client, error) {
 	if cfg.TLS != nil {
 		transport.TLSClientConfig = certs.ForHost(cfg.TLS, parsed.Hostname())
 	}
-	options := []sr.ClientOpt{sr.URLs(address), sr.UserAgent("walpost"), sr.BearerToken(string(cfg.Token)), sr.HTTPClient(&http.Client{
+	options := []sr.ClientOpt{sr.URLs(address), sr.UserAgent("walpost"), sr.PreReq(authorize(cfg)), sr.HTTPClient(&http.Client{
 		Timeout:   requestTimeout,
 		Transport: boundedTransport{transport},
 		// A redirect would turn a POST into a GET, or take the credentials elsewhere.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	})}
-	if cfg.User != "" {
-		options = append(options, sr.BasicAuth(cfg.User, string(cfg.Password)))
-	}
 	return sr.NewClient(options...)
+}
+
+// authorize takes the credentials afresh for each request.
+func authorize(cfg *config.Registry) func(*http.Request) error {
+	return func(request *http.Request) error {
+		if now := cfg.Renewed(); now.Token != "" {
+			request.Header.Set("Authorization", "Bearer "+string(now.Token))
+		} else if now.User != "" {
+			request.SetBasicAuth(now.User, string(now.Password))
+		}
+		return nil
+	}
+}
+
+// accounts has, by accountKey, the credentials that a registry has accepted in this process.
+var accounts sync.Map
+
+type accountKey struct{ url, user, password, token string }
+
+func (c *Client) account() accountKey {
+	return accountKey{c.cfg.URLs[0], c.cfg.User, string(c.cfg.Password), string(c.cfg.Token)}
 }
 
 // Ping returns an error if the registry cannot be reached or does not take the credentials.
@@ -94,6 +113,7 @@ func (c *Client) call(ctx context.Context, doing string, request func(*sr.Client
 		err := request(c.nodes[node])
 		if err == nil {
 			c.preferred.Store(int64(node))
+			accounts.Store(c.account(), true)
 			return nil
 		}
 		failure := c.explain(err, c.cfg.URLs[node], doing)

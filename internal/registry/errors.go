@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sr"
 
 	"github.com/walpost/walpost/internal/certs"
+	"github.com/walpost/walpost/internal/config"
 )
 
 // maxQuoted is how much of a registry's answer an error repeats. Some hold the whole schema, or a proxy's web page.
@@ -50,6 +51,9 @@ func (c *Client) explain(err error, address, doing string) *requestError {
 	if response, ok := errors.AsType[*sr.ResponseError](err); ok {
 		failure.status = response.StatusCode
 		failure.transient, cure = judgeStatus(response.StatusCode)
+		if response.StatusCode == http.StatusUnauthorized { // Credentials that have worked may do so again, or be renewed.
+			_, failure.transient = accounts.Load(c.account())
+		}
 		cause = fmt.Sprintf("status %d: %s", response.StatusCode, response.Error())
 	} else if cure = handshakeCures.Explain(err); cure != "" {
 		cause = "the TLS handshake failed"
@@ -108,9 +112,12 @@ func judgeFault(err error) (transient bool, cure string) {
 
 // quote makes one short line of what a server said, without the credentials if it has echoed them.
 func (c *Client) quote(text string) string {
-	secrets := []string{string(c.cfg.Token)}
-	if password := string(c.cfg.Password); password != "" {
-		secrets = append(secrets, base64.StdEncoding.EncodeToString([]byte(c.cfg.User+":"+password)), password)
+	var secrets []string
+	for _, cfg := range []*config.Registry{c.cfg.Renewed(), c.cfg} {
+		secrets = append(secrets, string(cfg.Token))
+		if password := string(cfg.Password); password != "" {
+			secrets = append(secrets, base64.StdEncoding.EncodeToString([]byte(cfg.User+":"+password)), password)
+		}
 	}
 	for _, secret := range secrets {
 		if secret != "" {

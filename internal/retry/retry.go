@@ -14,6 +14,8 @@ import (
 const (
 	firstWait      = 100 * time.Millisecond
 	defaultMaxWait = 10 * time.Second
+	// stableAfter is longer than any timeout by which an attempt finds out that it gets nowhere.
+	stableAfter = 5 * time.Minute
 )
 
 // Policy says which faults are worth another attempt, how often, and how soon.
@@ -23,12 +25,17 @@ type Policy struct {
 	Max int
 	// MaxWait caps the wait between attempts, which doubles from a tenth of a second. Zero means ten seconds.
 	MaxWait time.Duration
+	// Progress, if not nil, returns a count that rises whenever the work gets somewhere.
+	Progress func() int64
 }
 
 // Run calls attempt until it returns nil or a fault that lasts. Once ctx has ended it returns nil.
 //
 // An attempt calls up, from any goroutine, once it has reached its servers. Until the first such call every error
 // is final, since a server that was never there is more likely a mistake than an outage.
+//
+// Reaching the servers does not end a row of retries, since the attempt may fail at the same point as the last.
+// Progress does, and so does staying up for five minutes, as a standby does without progress.
 func (p Policy) Run(ctx context.Context, log *slog.Logger, attempt func(ctx context.Context, up func()) error) error {
 	var (
 		everUp  bool
@@ -37,12 +44,16 @@ func (p Policy) Run(ctx context.Context, log *slog.Logger, attempt func(ctx cont
 	)
 	for {
 		var upSince atomic.Pointer[time.Time]
+		before := p.progress()
 		err := attempt(ctx, func() { upSince.CompareAndSwap(nil, new(time.Now())) })
 		if err == nil || ctx.Err() != nil {
 			return nil //nolint:nilerr // What fails while stopping fails because of that.
 		}
 		if since := upSince.Load(); since != nil {
-			everUp, retries = true, 0
+			everUp = true
+			if p.progress() > before || time.Since(*since) > stableAfter {
+				retries = 0
+			}
 			// Work that fails as soon as it is up keeps backing off.
 			if time.Since(*since) > backoff.limit() {
 				backoff.Reset()
@@ -60,6 +71,13 @@ func (p Policy) Run(ctx context.Context, log *slog.Logger, attempt func(ctx cont
 			return nil
 		}
 	}
+}
+
+func (p Policy) progress() int64 {
+	if p.Progress == nil {
+		return 0
+	}
+	return p.Progress()
 }
 
 // Backoff is a wait that doubles each time. Its zero value is ready to use.

@@ -26,7 +26,7 @@ func TestOnlyPassingFaultsOfWorkThatHasBeenUpAreRetried(t *testing.T) {
 		"lasting":           {[]step{{true, errLasting}}, errLasting},
 		"recovers":          {[]step{{true, Reword(errPassing, "other words")}, {false, errPassing}, {true, nil}}, nil},
 		"too many in a row": {[]step{{true, errPassing}, {false, errPassing}, {false, errPassing}}, errPassing},
-		"up starts a count": {[]step{{true, errPassing}, {false, errPassing}, {true, errPassing}, {false, errPassing}, {false, nil}}, nil},
+		"up is no success":  {[]step{{true, errPassing}, {true, errPassing}, {true, errPassing}}, errPassing},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			left := c.steps
@@ -43,6 +43,47 @@ func TestOnlyPassingFaultsOfWorkThatHasBeenUpAreRetried(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestProgressOrALongTimeUpEndsARowOfRetries(t *testing.T) {
+	var progress int64
+	for name, recovery := range map[string]func(){"progress": func() { progress++ }, "time": func() { time.Sleep(time.Hour) }} {
+		synctest.Test(t, func(t *testing.T) {
+			attempts := 0
+			policy := Policy{Transient: isPassing, Max: 1, Progress: func() int64 { return progress }}
+			err := policy.Run(t.Context(), slog.New(slog.DiscardHandler), func(_ context.Context, up func()) error {
+				up()
+				attempts++
+				if attempts <= 5 {
+					recovery()
+				}
+				return errPassing
+			})
+			if !errors.Is(err, errPassing) || attempts != 6 {
+				t.Errorf("%s: got %v after %d attempts", name, err, attempts)
+			}
+		})
+	}
+}
+
+func TestRefusedLoginsAreRetriedBrieflyOnceOneHasWorked(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var logins Logins
+		expect := func(what string, blameless, want bool) {
+			t.Helper()
+			if logins.Refused(blameless) != want {
+				t.Errorf("%s: want a retry: %t", what, want)
+			}
+		}
+		expect("wrong credentials", false, false)
+		expect("a rate limit at the first login", true, true)
+		logins.Accepted()
+		expect("after a login", false, true)
+		time.Sleep(loginGrace)
+		expect("a refusal that lasts", false, false)
+		logins.Accepted()
+		expect("after another login", false, true)
+	})
 }
 
 func TestWaitsGrowToTheirCapAndEndWithTheContext(t *testing.T) {

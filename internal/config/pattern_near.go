@@ -1,0 +1,40 @@
+package config
+
+import (
+	"regexp"
+	"strings"
+)
+
+var (
+	// strayMarks are SQL's quotes, and the second backslash of a pattern that was escaped once too often.
+	strayMarks = strings.NewReplacer(`\\`, `\`, `"`, "", "'", "", "`", "")
+	// bareWildcard is the * or % of a shell or of SQL's LIKE, where a regular expression has .* instead.
+	bareWildcard = regexp.MustCompile(`(^|[\w-]|\\\.)[*%]|(\.)%`)
+)
+
+// NearMiss reports whether a pattern that does not match a dotted name was plainly meant to. The pattern may lack
+// the name's schema or table, have quotes or doubled backslashes, or use the wildcards of a shell or of LIKE.
+// A name that only differs by a letter is no near miss, since the pattern may be for one that is yet to be created.
+func (p *Pattern) NearMiss(name string) bool {
+	for _, meant := range p.meanings() {
+		for rest, more := name, true; more; _, rest, more = strings.Cut(rest, ".") {
+			if matches, _ := meant.Match(rest); matches { // A pattern that times out is reported where it is used.
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// meanings compiles what the pattern would be without the slips that [Pattern.NearMiss] knows.
+func (p *Pattern) meanings() Patterns {
+	p.meantOnce.Do(func() {
+		source := strayMarks.Replace(p.source)
+		for _, source := range []string{source, bareWildcard.ReplaceAllString(source, "$1$2.*")} {
+			if meant, err := CompilePattern(source, true); err == nil {
+				p.meant = append(p.meant, meant)
+			}
+		}
+	})
+	return p.meant
+}
