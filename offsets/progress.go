@@ -93,6 +93,8 @@ type Snapshot struct {
 	Query string `json:"query,omitempty"`
 	// Left holds the ranges of the key that are unfinished, in order. Nil is the whole table.
 	Left []Range `json:"left,omitempty"`
+	// Losses counts the attempts in a row whose rows had to be read again, because a migration needed the table.
+	Losses int `json:"losses,omitempty"`
 }
 
 // Range is the keys above After, up to and including Through. A nil end is open.
