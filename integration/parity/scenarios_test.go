@@ -136,7 +136,8 @@ func TestMasksFiltersAndNamesEqualDebeziums(t *testing.T) {
 	checkAll(t, everyScenarioLive,
 		scriptScenario(t, "masks", "masks", `column.exclude.list=public\.people\.(secret|id) column.propagate.source.type=.*\.both.*
 			column.truncate.to.3.chars=.*\.cut_.*,.*\.both_cut column.mask.with.4.chars=.*\.mask_.*,.*\.both_mask
-			column.mask.hash.SHA-256.with.salt.pepper=.*\.hash_.* column.mask.hash.v2.MD5.with.salt.pepper=.*\.v2_.*`+nullAsDefault),
+			column.mask.hash.SHA-256.with.salt.pepper=.*\.hash_.* column.mask.hash.v2.MD5.with.salt.pepper=.*\.v2_.*
+			message.key.hidden.columns=publish`+nullAsDefault),
 		scriptScenario(t, "names", "names", `column.include.list=.*\.(id|.*[^x])`),
 		scriptScenario(t, "names-avro", "names", "schema.name.adjustment.mode=avro field.name.adjustment.mode=avro"),
 		scriptScenario(t, "names-avro_unicode", "names",

@@ -229,7 +229,10 @@ func (t *Table) describe(row tuple.Row) string {
 	}
 	parts := make([]string, len(t.Key))
 	for i, c := range t.Key {
-		parts[i] = fmt.Sprintf("%s=%.80s", t.Columns[c].Name, row[c].Text)
+		parts[i] = t.Columns[c].Name + " hidden"
+		if t.plan.ShowsKey(t.Columns[c].Name) {
+			parts[i] = fmt.Sprintf("%s=%.80s", t.Columns[c].Name, row[c].Text)
+		}
 	}
 	return "key (" + strings.Join(parts, ", ") + ") of table " + t.name
 }

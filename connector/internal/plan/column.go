@@ -104,7 +104,7 @@ func (c *Compiler) valueColumn(table *catalog.Table, index int) (*column, error)
 	like.nullable = like.nullable || past.nullable
 	column.mapping = c.mapping(like, past.wider, hide)
 	switch {
-	case column.mapping == nil && column.hidden:
+	case column.mapping == nil && (column.hidden || c.transformHides(column.field, false)):
 		return nil, nil
 	case column.mapping == nil:
 		column.warn("a column has no field, since its type has no mapping; only walpost's sinks and library find it, in the header " +

@@ -66,11 +66,16 @@ func (c *Compiler) Table(ctx context.Context, table *catalog.Table) (*Table, err
 		keyed, key.Fields = append(keyed, column), append(key.Fields, column.node(&t.keyRow, new(false)))
 		t.KeysMerge = t.KeysMerge || column.Merges
 	}
-	t.header.add(headerFormat{}, key.Each(c.keys.withDefault))
+	shown := key.Each(c.keys.withDefault)
+	var err error
 	if c.chain != nil {
-		t.key = t.header // It tells keys apart as well, and needs no schema registered.
-		t.Transformed = c.transformed(t, key, c.envelope(t, fields))
+		t.key.add(headerFormat{}, shown) // It tells keys apart as well, and needs no schema registered.
+		if t.Transformed, err = c.transformed(t, key, c.envelope(t, fields)); err != nil {
+			return nil, err
+		}
+		shown.Fields = slices.DeleteFunc(shown.Fields, func(n tree.Node) bool { return !t.ShowsKey(n.Column) })
 	}
+	t.header.add(headerFormat{}, shown)
 	c.planExact(t, keyed)
 	if err := t.describe(keyed, c.cfg); err != nil {
 		return nil, err
@@ -78,7 +83,6 @@ func (c *Compiler) Table(ctx context.Context, table *catalog.Table) (*Table, err
 	if c.chain != nil {
 		return t, nil
 	}
-	var err error
 	if len(table.Key) > 0 {
 		if t.key, err = c.keys.compile(ctx, t.Topic, key); err != nil {
 			return nil, fmt.Errorf("the key of table %s: %w", table, err)
@@ -129,6 +133,9 @@ func (t *Table) describe(keyed []*column, cfg *config.Source) error {
 		}
 		named[column.field] = column.Name
 		shape := column.shape(cfg.Values.Binary)
+		if slices.Contains(t.Source.Key, column.index) {
+			shape.Deterministic = column.Deterministic
+		}
 		if column.mapping == nil {
 			shape.Position = len(named)
 			t.Shape.Fieldless = append(t.Shape.Fieldless, shape)
@@ -146,6 +153,11 @@ func (t *Table) Carries(column int) bool { return t.columns[column] != nil }
 func (t *Table) Needs(column int) bool {
 	c := t.columns[column]
 	return c != nil && (c.mapping == nil || c.Fixed == nil)
+}
+
+// ShowsKey reports whether headers and messages may show a key column. They may unless a transform hides it in the key.
+func (t *Table) ShowsKey(column string) bool {
+	return t.Transformed == nil || !slices.Contains(t.Transformed.hiddenKey, column)
 }
 
 // TellsKeysApart reports whether the header tells different keys apart that have the same bytes.

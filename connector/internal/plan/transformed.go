@@ -2,6 +2,8 @@ package plan
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -11,6 +13,7 @@ import (
 	"github.com/walpost/walpost/connector/internal/tree"
 	"github.com/walpost/walpost/connector/internal/tuple"
 	"github.com/walpost/walpost/envelope"
+	"github.com/walpost/walpost/internal/config"
 )
 
 // Transformed encodes a table's records as the transforms leave them, and says what holds for all of those.
@@ -22,11 +25,14 @@ type Transformed struct {
 	// Intact is set if every event keeps its key and its envelope, so that the table's shape describes it.
 	Intact bool
 
+	// hiddenKey names the key columns that a MaskField or a ReplaceField hides in the key.
+	hiddenKey []string
+
 	table                         *Table
 	events, tombstones, truncates *routes
 }
 
-func (c *Compiler) transformed(t *Table, key, value tree.Node) *Transformed {
+func (c *Compiler) transformed(t *Table, key, value tree.Node) (*Transformed, error) {
 	keyed := len(t.Source.Key) > 0
 	start := func(withKey, withValue bool) *transform.Record {
 		r := &transform.Record{Topic: t.Topic, Came: c.cameWith}
@@ -51,7 +57,15 @@ func (c *Compiler) transformed(t *Table, key, value tree.Node) *Transformed {
 	x.Silent, x.Unique, x.Intact = true, true, true
 	events := x.events.Explore()
 	for _, outcome := range events {
+		if errors.Is(outcome.Err, transform.ErrUnreached) {
+			return nil, fmt.Errorf("table %s: %w", t.Source, outcome.Err)
+		}
 		x.weigh(outcome, key, value)
+		for _, field := range key.Fields {
+			if !outcome.Dropped && c.transformHides(field.Name, true) && !heldColumns(outcome.Key)[field.Column] {
+				x.hiddenKey = append(x.hiddenKey, field.Column)
+			}
+		}
 	}
 	c.logDoubts(t, events, "every change")
 	if c.cfg.Events.Tombstones && !c.cfg.Events.Skipped[envelope.OpDelete] {
@@ -67,7 +81,17 @@ func (c *Compiler) transformed(t *Table, key, value tree.Node) *Transformed {
 			c.logDoubts(t, tombstones, "the tombstone of every delete")
 		}
 	}
-	return x
+	return x, nil
+}
+
+// transformHides reports whether a MaskField or a ReplaceField of the key, or else of the value, names a field to hide.
+func (c *Compiler) transformHides(field string, onKey bool) bool {
+	names := func(name string) bool { return transform.ColumnOf(name) == field }
+	return slices.ContainsFunc(c.cfg.Transforms, func(t config.Transform) bool {
+		mask, _ := t.Operation.(config.MaskField)
+		replace, _ := t.Operation.(config.ReplaceField)
+		return t.OnKey == onKey && slices.ContainsFunc(slices.Concat(mask.Fields, replace.Exclude), names)
+	})
 }
 
 // weigh takes one thing that may become of an event into account.
@@ -99,16 +123,21 @@ func keepsEnvelope(value *tree.Node, original tree.Node) bool {
 	})
 }
 
+// heldColumns returns the columns whose values a key, which may be nil, tells apart.
+func heldColumns(key *tree.Node) map[string]bool {
+	held := map[string]bool{}
+	if key != nil {
+		key.Each(func(n tree.Node) tree.Node {
+			held[n.Column] = true
+			return n
+		})
+	}
+	return held
+}
+
 // isUnique reports whether a key holds all the columns of one of the table's unique keys.
 func isUnique(key *tree.Node, table *catalog.Table) bool {
-	if key == nil {
-		return false
-	}
-	held := map[string]bool{}
-	key.Each(func(n tree.Node) tree.Node {
-		held[n.Column] = true
-		return n
-	})
+	held := heldColumns(key)
 	holds := func(columns []int) bool {
 		return len(columns) > 0 && !slices.ContainsFunc(columns, func(c int) bool { return !held[table.Columns[c].Name] })
 	}

@@ -173,7 +173,6 @@ func TestARowCannotChooseATopicThatHoldsState(t *testing.T) {
 
 func TestSettingsThatMissTheirAimAreLoggedBeforeAnyRecord(t *testing.T) {
 	for want, set := range map[string][]string{
-		"is sent as it is":              chain("MaskField$Value fields=payload"),
 		"the tombstone of every delete": chain("ValueToKey fields=op"),
 		"will fail on every change":     chain("EventRouter table.field.event.payload=body"),
 		"":                              chain("EventRouter table.op.invalid.behavior=fatal"),

@@ -2,7 +2,9 @@ package transform
 
 import (
 	"cmp"
+	"errors"
 	"slices"
+	"strings"
 
 	"github.com/walpost/walpost/connector/internal/tree"
 	"github.com/walpost/walpost/envelope"
@@ -16,7 +18,7 @@ func (r *Record) replaceFields(op config.ReplaceField) {
 	if n == nil {
 		return
 	}
-	r.doubtNesting(n, op.Exclude)
+	r.refuseNesting(n, op.Exclude)
 	var kept []tree.Node
 	for _, field := range n.Fields {
 		if !slices.Contains(op.Exclude, field.Name) && (op.Include == nil || slices.Contains(op.Include, field.Name)) {
@@ -26,16 +28,25 @@ func (r *Record) replaceFields(op config.ReplaceField) {
 	r.rebuild(n, kept)
 }
 
-// doubtNesting notices a column that is to be hidden, and that the transform does not reach.
-func (r *Record) doubtNesting(n *tree.Node, hidden []string) {
+// ErrUnreached means that a transform names a column to hide, and would leave it as it is.
+var ErrUnreached = errors.New("the transform does not look inside an envelope, so the column would be sent as it is. " +
+	"Put ExtractNewRecordState before it, or use column.exclude.list or column.mask.with.N.chars")
+
+// refuseNesting fails for a column that is to be hidden, and that the transform does not reach.
+func (r *Record) refuseNesting(n *tree.Node, hidden []string) {
 	row, _ := n.Field("after")
 	for _, name := range hidden {
 		_, reached := n.Field(name)
-		if _, isColumn := row.Field(name); isColumn && !reached {
-			r.doubt("the column %q is sent as it is, since the transform does not look inside an envelope. "+
-				"Put ExtractNewRecordState before it, or use column.exclude.list or column.mask.with.N.chars", name)
+		_, isColumn := row.Field(ColumnOf(name))
+		if isColumn && !reached {
+			r.fail("column %q: %w", ColumnOf(name), ErrUnreached)
 		}
 	}
+}
+
+// ColumnOf returns the column that a user means by a field such as after.mail.
+func ColumnOf(field string) string {
+	return strings.TrimPrefix(strings.TrimPrefix(field, "before."), "after.")
 }
 
 func (r *Record) extractField(op config.ExtractField) {

@@ -13,7 +13,7 @@ func (r *Record) mask(op config.MaskField) {
 	if n == nil {
 		return
 	}
-	r.doubtNesting(n, op.Fields)
+	r.refuseNesting(n, op.Fields)
 	for i, field := range n.Fields {
 		if !slices.Contains(op.Fields, field.Name) {
 			continue
