@@ -22,15 +22,15 @@ type TopicState struct {
 	Starts []int64 `json:"starts,omitempty"`
 	// Compacted is set if the topic is meant to hold the latest record of every key.
 	Compacted bool `json:"compacted,omitempty"`
+	// NeedsCompaction is set while such a topic is not compacted, since a broker created it and walpost may not alter it.
+	NeedsCompaction bool `json:"needsCompaction,omitempty"`
 	// Partitions is how many partitions the topic had when last seen.
 	Partitions int32 `json:"partitions,omitempty"`
 	// KeyPartitions is how many partitions the keys are hashed over. Zero means all that the topic has.
 	KeyPartitions int32 `json:"keyPartitions,omitempty"`
-	// KeysMoved is set if some keys have records on two partitions.
-	KeysMoved bool `json:"keysMoved,omitempty"`
 	// Loss says how the topic lost records, until they are on their way again.
 	Loss Loss `json:"loss,omitempty"`
-	// BackedUp is set on the control topic once the offsets topic has a copy of its table schemas and floors.
+	// BackedUp is set on the offsets topic once it has a copy of the control topic's table schemas and floors.
 	BackedUp bool `json:"backedUp,omitempty"`
 }
 
@@ -42,6 +42,7 @@ const (
 	LossDeleted     Loss = "was deleted"
 	LossSetBack     Loss = "was set back"
 	LossTrimmed     Loss = "was trimmed"
+	LossExpired     Loss = "lost records to retention"
 	LossRepartition Loss = "has keys that moved between partitions"
 )
 

@@ -10,11 +10,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/walpost/walpost/envelope"
+	"github.com/walpost/walpost/internal/cluster"
 	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/internal/monitor"
 	"github.com/walpost/walpost/internal/postgres"
@@ -89,7 +89,8 @@ func (d *deadLetters) create(ctx context.Context) error {
 	if d.created {
 		return nil
 	}
-	_, err := kadm.NewClient(d.client).CreateTopic(ctx, 1, d.cfg.DeadLettersReplicas, nil, d.cfg.DeadLetters)
+	spec := cluster.TopicSpec{Name: d.cfg.DeadLetters, Partitions: 1, Replicas: d.cfg.DeadLettersReplicas, Large: true}
+	_, err := cluster.NewCreator(d.client).Create(ctx, spec)
 	// Without the right to create it, it may well exist.
 	if d.created = err == nil || errors.Is(err, kerr.TopicAlreadyExists) || errors.Is(err, kerr.TopicAuthorizationFailed); d.created {
 		return nil

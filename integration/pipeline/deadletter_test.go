@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"fmt"
+	"maps"
 	"strings"
 	"testing"
 
@@ -13,7 +14,11 @@ import (
 // huge is 2 MB of random text, so that compression cannot make it fit.
 const huge = "(SELECT string_agg(md5(i::text), '') FROM generate_series(1, 65536) i)"
 
+// smallLimit gives every topic a limit that huge exceeds.
+var smallLimit = properties{"topic.creation.default.max.message.bytes": "1048588"}
+
 func setAside(r *audit.Rig) {
+	maps.Copy(r.Properties, smallLimit)
 	r.Properties["errors.tolerance"], r.Properties["errors.deadletterqueue.topic.name"] = "all", r.DB.Name+"-dead"
 }
 

@@ -73,7 +73,7 @@ func TestKeylessTableOnACompactedTopicIsRefusedByName(t *testing.T) {
 
 func TestOversizedRowStopsTheStreamUntilItsTopicAllowsIt(t *testing.T) {
 	stack.NeedJava(t)
-	r := audit.New(t, orders)
+	r := audit.New(t, orders, smallLimit)
 	r.Start()
 	r.Exec("INSERT INTO orders VALUES (1, 'small')")
 	r.Flush()
@@ -89,7 +89,7 @@ func TestOversizedRowStopsTheStreamUntilItsTopicAllowsIt(t *testing.T) {
 }
 
 func TestOversizedRowIsSkippedOnlyWhenAsked(t *testing.T) {
-	r := audit.New(t, orders, properties{"errors.tolerance": "all"})
+	r := audit.New(t, orders, smallLimit, properties{"errors.tolerance": "all"})
 	r.Start()
 	r.Exec("INSERT INTO orders VALUES (1, 'a'), (2, " + huge + "), (3, 'b')")
 	r.Expect("orders", `c {"id":1,"status":"a"}`, `c {"id":3,"status":"b"}`)

@@ -19,6 +19,7 @@ import (
 	"github.com/walpost/walpost/internal/kafka"
 	"github.com/walpost/walpost/internal/postgres"
 	"github.com/walpost/walpost/internal/request"
+	"github.com/walpost/walpost/internal/sharing"
 	"github.com/walpost/walpost/offsets"
 )
 
@@ -98,19 +99,17 @@ func (t *teardown) planSlot(server *server, stored Stored) {
 
 // planPublication spares one that another slot may need: that slot could never be read again.
 func (t *teardown) planPublication(ctx context.Context, conn *pgx.Conn) error {
-	// The server does not record which publications a slot is read with, but a reader's statement names them.
 	const sql = `
-		WITH other AS (
-			SELECT slot_name, CASE WHEN a.query LIKE 'START\_REPLICATION%' THEN a.query ~ ('[''",] ?' || regexp_replace($1, '\W', '\\\&', 'g') || '[''",]') END AS uses
-			FROM pg_replication_slots s LEFT JOIN pg_stat_activity a ON a.pid = s.active_pid
-			WHERE database = current_database() AND plugin = 'pgoutput' AND slot_name <> $2)
-		SELECT quote_ident(pubname), obj_description(oid, 'pg_publication') IS NOT DISTINCT FROM $3, pg_has_role(pubowner, 'USAGE') AND NOT pg_is_in_recovery(),
-			coalesce((SELECT string_agg(slot_name, ', ') FROM other WHERE uses), ''), coalesce((SELECT string_agg(slot_name, ', ') FROM other WHERE uses IS NULL), '')
+		SELECT quote_ident(pubname), obj_description(oid, 'pg_publication') IS NOT DISTINCT FROM $2,
+			pg_has_role(pubowner, 'USAGE') AND NOT pg_is_in_recovery()
 		FROM pg_publication WHERE pubname = $1::text`
-	const sharedByDefault = "dbz_publication"
-	var name, users, perhaps string
+	users, perhaps, err := sharing.Readers(ctx, conn, t.cfg.Publication.Name, t.cfg.Slot.Name)
+	if err != nil {
+		return err
+	}
+	var name string
 	var ours, allowed bool
-	err := conn.QueryRow(ctx, sql, t.cfg.Publication.Name, t.cfg.Slot.Name, postgres.PublicationMark).Scan(&name, &ours, &allowed, &users, &perhaps)
+	err = conn.QueryRow(ctx, sql, t.cfg.Publication.Name, postgres.PublicationMark).Scan(&name, &ours, &allowed)
 	stays := func(why string) { t.note("Publication %s stays: %s. To drop it: DROP PUBLICATION %[1]s;", name, why) }
 	switch {
 	case errors.Is(err, pgx.ErrNoRows):
@@ -120,16 +119,13 @@ func (t *teardown) planPublication(ctx context.Context, conn *pgx.Conn) error {
 		stays("walpost did not create it")
 	case !allowed:
 		stays("only its owner can drop it, on the primary")
-	case users != "":
-		stays("slot " + users + " is read with it")
-	case perhaps != "" && name == sharedByDefault:
-		stays("it has the default name, so slot " + perhaps + " may need it")
+	case len(users) > 0:
+		stays("slot " + strings.Join(users, ", ") + " is read with it")
+	case len(perhaps) > 0:
+		stays("slot " + strings.Join(perhaps, ", ") + " may need it")
 	default:
 		t.publication = true
 		t.step("drop publication %s, which walpost created", name)
-		if perhaps != "" {
-			t.note("Make sure that slot %s is not read with publication %s.", perhaps, name)
-		}
 	}
 	return nil
 }
@@ -176,7 +172,7 @@ func (t *teardown) planTopics(ctx context.Context, stored Stored, sinks []*confi
 		t.step("discard the positions of sink %s", sink.Name)
 	}
 	if len(sinks) > 0 {
-		t.note("The sinks' tables stay. If the pipeline is started again, `walpost verify --repair` removes the rows that were deleted meanwhile.")
+		t.note("The sinks' tables stay. If the pipeline is started again, its snapshot brings them up to date.")
 	}
 	return nil
 }
@@ -270,10 +266,16 @@ func (t *teardown) drop(ctx context.Context) error {
 			return fmt.Errorf("dropping slot %s: %w", t.cfg.Slot.Name, err)
 		}
 	}
-	if t.publication {
-		if _, err := conn.Exec(ctx, "DROP PUBLICATION IF EXISTS "+postgres.Identifier(t.cfg.Publication.Name)); err != nil {
-			return fmt.Errorf("dropping publication %s: %w", t.cfg.Publication.Name, err)
-		}
+	if !t.publication {
+		return nil
+	}
+	name := t.cfg.Publication.Name
+	dropped, err := sharing.AlterUnshared(ctx, conn, name, t.cfg.Slot.Name, "DROP PUBLICATION IF EXISTS "+postgres.Identifier(name))
+	if err != nil {
+		return fmt.Errorf("dropping publication %s: %w", name, err)
+	}
+	if !dropped {
+		t.log.Warn("keeping the publication, which another connector has just begun to use", "publication", name)
 	}
 	return nil
 }

@@ -9,10 +9,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/walpost/walpost/internal/cluster"
 	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/internal/kafka"
 	"github.com/walpost/walpost/internal/retry"
@@ -70,10 +70,12 @@ func (s *store) ensureTopic(ctx context.Context) error {
 	policy, err := s.cleanupPolicy(ctx)
 	if errors.Is(err, kerr.UnknownTopicOrPartition) {
 		// The segments are small, since every start reads the pulses that are not yet compacted.
-		settings := map[string]*string{"cleanup.policy": new("compact"), "segment.bytes": new(strconv.Itoa(4 << 20))}
-		response, createErr := kadm.NewClient(s.client).CreateTopic(ctx, 1, s.cfg.Replicas, settings, s.cfg.Topic())
+		_, createErr := cluster.NewCreator(s.client).Create(ctx, cluster.TopicSpec{
+			Name: s.cfg.Topic(), Partitions: 1, Replicas: s.cfg.Replicas,
+			Settings: map[string]string{"cleanup.policy": "compact"}, Tuning: map[string]string{"segment.bytes": strconv.Itoa(4 << 20)},
+		})
 		if createErr != nil && !errors.Is(createErr, kerr.TopicAlreadyExists) {
-			return fmt.Errorf("creating it, with config.storage.replication.factor=%d: %w %s", s.cfg.Replicas, createErr, response.ErrMessage)
+			return fmt.Errorf("creating it, with config.storage.replication.factor=%d: %w", s.cfg.Replicas, createErr)
 		}
 	}
 	for backoff := (retry.Backoff{Max: time.Second}); errors.Is(err, kerr.UnknownTopicOrPartition) && backoff.Wait(ctx); {

@@ -37,12 +37,18 @@ func (e *Emitter) withhold(ctx context.Context, t *Table, event *plan.Event, res
 	e.Replay(true)
 	_, _ = e.allOrNone(ctx, t, event, nil) // If it fails it counts nothing, then as now.
 	e.Replay(false)
+	e.discount(t.name, counted)
+	return nil
+}
+
+// discount takes the latest events of a table out of their transaction's counts, until total are left.
+// The offset remembers them, since a replay counts them again.
+func (e *Emitter) discount(table string, total int64) {
 	if e.state.Withheld == nil {
 		e.state.Withheld = map[string]int64{}
 	}
-	e.state.Withheld[t.name] += e.transaction.total - counted
-	e.transaction.uncount(t.name, counted)
-	return nil
+	e.state.Withheld[table] += e.transaction.total - total
+	e.transaction.uncount(table, total)
 }
 
 // setAside turns the records that were added after mark into dead letters, or drops them if no topic takes those.

@@ -24,6 +24,8 @@ type fixed[T any] struct {
 	plan   *plan.Fixed[T]
 	topic  *publish.Topic // of the last record
 	record T              // here, so that it is not allocated each time
+	// withheld counts the records that were dropped or dead-lettered.
+	withheld int
 }
 
 func (f *fixed[T]) add(ctx context.Context, e *Emitter, record T, now time.Time, headers ...kgo.RecordHeader) (err error) {
@@ -42,7 +44,7 @@ func (f *fixed[T]) add(ctx context.Context, e *Emitter, record T, now time.Time,
 		}
 	}
 	if _, refused := errors.AsType[*transform.Error](err); refused && e.cfg.Events.SkipFailed {
-		return e.setAside(ctx, e.batch.Mark(), topic, fmt.Errorf("a record for topic %s: %w", topic, err))
+		return f.withhold(ctx, e, e.batch.Mark(), topic, fmt.Errorf("a record for topic %s: %w", topic, err))
 	} else if err != nil {
 		return fmt.Errorf("cannot encode a record for topic %s: %w", topic, err)
 	}
@@ -56,14 +58,32 @@ func (f *fixed[T]) add(ctx context.Context, e *Emitter, record T, now time.Time,
 	} else if len(headers) > 0 {
 		r.Headers = slices.Concat(r.Headers, headers)
 	}
-	mark, size := e.batch.Mark(), publish.Size(r.Key, r.Value, r.Headers)
-	if size > f.topic.Limit && e.cfg.Events.DeadLetters == "" {
-		return e.tooLarge("a record", size, f.topic)
+	if size := publish.Size(r.Key, r.Value, r.Headers); size > f.topic.Limit {
+		return f.oversize(ctx, e, &r, size, now)
 	}
-	if e.put(f.topic, &r, now); size > f.topic.Limit {
-		return e.setAside(ctx, mark, topic, e.tooLarge("a record", size, f.topic))
-	}
+	e.put(f.topic, &r, now)
 	return nil
+}
+
+// oversize deals with a record that is too large for its topic, as errors.tolerance says.
+func (f *fixed[T]) oversize(ctx context.Context, e *Emitter, r *plan.Record, size int, now time.Time) error {
+	cause := oversizeError{"a record", size, f.topic}
+	if err := e.enlarge(ctx, cause); err != nil {
+		return err
+	}
+	if !e.cfg.Events.SkipFailed {
+		return fmt.Errorf("%w. Raise that and start again: nothing is lost. Or have such records set aside, "+
+			"with errors.tolerance=all and errors.deadletterqueue.topic.name", cause)
+	}
+	mark := e.batch.Mark()
+	e.put(f.topic, r, now)
+	return f.withhold(ctx, e, mark, f.topic.Name, cause)
+}
+
+// withhold sets aside what was added after mark.
+func (f *fixed[T]) withhold(ctx context.Context, e *Emitter, mark publish.Mark, topic string, cause error) error {
+	f.withheld++
+	return e.setAside(ctx, mark, topic, cause)
 }
 
 func (f *fixed[T]) encode(batch *publish.Batch) (key, value []byte, err error) {

@@ -58,7 +58,8 @@ func (e *Emitter) admit(table string, event *plan.Event) bool {
 	if e.skipped[event.Op] {
 		return false
 	}
-	if e.cfg.Events.TransactionMetadata && event.Op != envelope.OpRead {
+	// A delete that the connector makes up for a stale key has no XID, and belongs to no transaction.
+	if e.cfg.Events.TransactionMetadata && event.Op != envelope.OpRead && event.XID != 0 {
 		event.TableOrder = e.transaction.count(table)
 		event.TotalOrder = e.transaction.total
 	}
@@ -106,5 +107,10 @@ func (e *Emitter) Message(ctx context.Context, message plan.Message, transaction
 	if transactional && !e.admit(messagesName, &message.Event) {
 		return nil
 	}
-	return e.messages.add(ctx, e, message, message.Now)
+	withheld := e.messages.withheld
+	err := e.messages.add(ctx, e, message, message.Now)
+	if err == nil && e.messages.withheld > withheld && transactional && e.cfg.Events.TransactionMetadata {
+		e.discount(messagesName, e.transaction.total-1)
+	}
+	return err
 }

@@ -5,18 +5,19 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/walpost/walpost/internal/cluster"
 	"github.com/walpost/walpost/internal/kafka"
 )
 
 // The settings that a [Topic] has.
-const policySetting, limitSetting = "cleanup.policy", "max.message.bytes"
+const policySetting, limitSetting, segmentSetting = "cleanup.policy", cluster.LimitSetting, "segment.bytes"
 
 // Survey describes many topics in a few requests, so that each table's first change need not wait for one of its own.
 // A topic that is missing or cannot be described is left for the time that it is needed.
 func (t *Topics) Survey(ctx context.Context, names []string) {
 	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
 	defer cancel()
-	all, _ := kafka.DescribeTopics(ctx, t.client, names, policySetting, limitSetting)
+	all, _ := kafka.DescribeTopics(ctx, t.client, names, policySetting, limitSetting, segmentSetting)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.surveyed = map[string]*Topic{}
@@ -36,12 +37,12 @@ func (t *Topics) takeSurveyed(name string) *Topic {
 }
 
 func (t *Topics) describe(ctx context.Context, name string) (*Topic, error) {
-	settings, err := kafka.DescribeTopic(ctx, t.client, name, policySetting, limitSetting)
+	settings, err := kafka.DescribeTopic(ctx, t.client, name, policySetting, limitSetting, segmentSetting)
 	return newTopic(name, settings), err
 }
 
 func newTopic(name string, settings map[string]string) *Topic {
-	topic := &Topic{Name: name, Limit: defaultLimit}
+	topic := &Topic{Name: name, maxMessage: cluster.DefaultLimit}
 	topic.take(settings)
 	return topic
 }
@@ -52,6 +53,11 @@ func (t *Topic) take(settings map[string]string) {
 		t.Compacted = strings.Contains(policy, "compact")
 	}
 	if limit, err := strconv.Atoi(settings[limitSetting]); err == nil {
-		t.Limit = min(limit, highestLimit)
+		t.maxMessage = limit
+	}
+	t.Limit, t.LimitSetting = min(t.maxMessage, highestLimit), limitSetting
+	// A broker also refuses a batch of records that is larger than a segment.
+	if segment, err := strconv.Atoi(settings[segmentSetting]); err == nil && segment < t.Limit {
+		t.Limit, t.LimitSetting = segment, segmentSetting
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kadm"
+
 	"github.com/walpost/walpost/connector/internal/publish"
 	"github.com/walpost/walpost/integration/stack"
 	"github.com/walpost/walpost/internal/config"
@@ -37,12 +39,13 @@ func TestASurveyAnswersForTheTopicsThatExistAndLeavesTheRestToBeCreated(t *testi
 		return errors.Join(err, ends.Error())
 	})
 	publisher.Topics.Survey(t.Context(), names)
-	kafka.DeleteTopics(t, existing) // A second look would find nothing.
+	_, err = admin.AlterTopicConfigs(t.Context(), []kadm.AlterConfig{{Name: "max.message.bytes", Value: new("6000")}}, existing)
+	stack.Check(t, "changing what a second request would find", err)
 
 	topic, err := publisher.Topics.Table(t.Context(), existing, true)
 	stack.Check(t, "finding a topic", err)
-	if want := (publish.Topic{Name: existing, Limit: 5000}); *topic != want {
-		t.Errorf("got %+v, want %+v", *topic, want)
+	if topic.Created || topic.Compacted || topic.Limit != 5000 {
+		t.Errorf("got %+v, want the topic as it was surveyed", *topic)
 	}
 	topic, err = publisher.Topics.Table(t.Context(), missing, true)
 	stack.Check(t, "creating a topic", err)

@@ -30,6 +30,7 @@ func Letters(record *kgo.Record, topic *Topic, connector, cause string) ([]kgo.R
 	if len(key) > topic.Limit/4 {
 		key = nil
 	}
+	headers = slices.DeleteFunc(slices.Clone(headers), func(h kgo.RecordHeader) bool { return len(h.Value) > topic.Limit/4 })
 	if Size(nil, nil, headers) > topic.Limit/4 {
 		headers = nil
 	}

@@ -2,7 +2,6 @@ package publish
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -57,11 +56,12 @@ func Connect(ctx context.Context, cfg *config.Source, log *slog.Logger) (*Publis
 		log:    log, id: "walpost." + cfg.Topics.Prefix + "." + cfg.Name, control: envelope.ControlTopic(cfg.Topics.Prefix),
 		idle: make(chan struct{}, 1), work: make(chan struct{}, 1),
 	}
+	p.Topics.Ledger = newLedger(nil, nil, offsets.Topic(cfg.Topics.Prefix))
 	var err error
 	p.client, err = kafka.Connect(ctx, cfg.Kafka, log,
 		kgo.TransactionalID(p.id), kgo.TransactionTimeout(transactionTimeout), kgo.ConcurrentTransactionsBackoff(usualSettling),
 		kgo.WithHooks(&p.unanswered),
-		kgo.RecordPartitioner(partitioner(cfg)), kgo.ProducerBatchMaxBytesFn(p.Topics.batchLimit),
+		kgo.RecordPartitioner(p.Topics.partitioner()), kgo.ProducerBatchMaxBytesFn(p.Topics.batchLimit),
 		// A batch bounds what is buffered. Waiting for all of it makes the fewest and largest requests.
 		kgo.ManualFlushing(), kgo.MaxBufferedRecords(1<<30),
 		// A topic that was just created takes a moment to reach every broker.
@@ -69,7 +69,8 @@ func Connect(ctx context.Context, cfg *config.Source, log *slog.Logger) (*Publis
 	if err != nil {
 		return nil, err
 	}
-	if p.Topics.client = p.client; !reflect.DeepEqual(cfg.Admin, cfg.Kafka) {
+	p.Topics.producer, p.Topics.client = p.client, p.client
+	if !reflect.DeepEqual(cfg.Admin, cfg.Kafka) {
 		if p.Topics.client, err = kafka.Connect(ctx, cfg.Admin, log); err != nil {
 			p.client.Close()
 			return nil, err
@@ -78,23 +79,6 @@ func Connect(ctx context.Context, cfg *config.Source, log *slog.Logger) (*Publis
 	p.Topics.creator = cluster.NewCreator(p.Topics.client)
 	p.idle <- struct{}{}
 	return p, nil
-}
-
-// partitioner is that of Java's client. Records without a key go to the first partition, and so keep their order.
-// So do heartbeats, as Debezium's do.
-func partitioner(cfg *config.Source) kgo.Partitioner {
-	java := kgo.StickyKeyPartitioner(nil).ForTopic("") // It has state only for records without a key.
-	return kgo.BasicConsistentPartitioner(func(topic string) func(*kgo.Record, int) int {
-		first := topic == cfg.Topics.Heartbeat || topic == offsets.Topic(cfg.Topics.Prefix) || topic == envelope.ControlTopic(cfg.Topics.Prefix)
-		return func(record *kgo.Record, partitions int) int {
-			if record.Context == pinned {
-				return int(record.Partition)
-			} else if first || record.Key == nil {
-				return 0
-			}
-			return java.Partition(record, partitions)
-		}
-	})
 }
 
 // Close leaves an open transaction to the next producer's fence, or to its timeout.
@@ -171,14 +155,8 @@ func (p *Publisher) commit(ctx context.Context, batch *Batch) error {
 		return err
 	}
 	failpoint.RecordsWritten.Reach()
-	if len(batch.floors) > 0 {
-		records, err := p.floorRecords(ctx, batch.floors)
-		if err == nil {
-			err = p.produce(ctx, records)
-		}
-		if err != nil {
-			return err
-		}
+	if err := p.complete(ctx, batch); err != nil {
+		return err
 	}
 	if err := p.client.EndTransaction(ctx, kgo.TryCommit); err != nil {
 		return fmt.Errorf("committing it: %w", err)
@@ -209,24 +187,32 @@ func (p *Publisher) produce(ctx context.Context, records []kgo.Record) error {
 	return nil
 }
 
-// floorRecords completes floors with the ends of their topics, which by now lie beyond every record of the batch.
-func (p *Publisher) floorRecords(ctx context.Context, floors []envelope.Floor) ([]kgo.Record, error) {
-	ends := map[string][]int64{}
-	records := make([]kgo.Record, len(floors))
-	for i, floor := range floors {
-		var err error
-		if ends[floor.Topic] == nil {
-			if ends[floor.Topic], err = kafka.EndOffsets(ctx, p.client, floor.Topic); err != nil {
-				return nil, err
-			}
-		}
-		floor.Ends = ends[floor.Topic]
-		records[i] = kgo.Record{Topic: p.control, Key: []byte("floor " + floor.Topic + " " + string(floor.Cause))}
-		if records[i].Value, err = json.Marshal(envelope.Control{Format: envelope.ControlFormat, Floor: &floor}); err != nil {
-			return nil, err
-		}
+// complete adds to a transaction whose records are written what depends on those: the floors, and the copies of
+// the control records.
+func (p *Publisher) complete(ctx context.Context, batch *Batch) error {
+	hasControl, err := p.Topics.Ledger.advance(batch.records, p.control)
+	if err != nil {
+		return err
 	}
-	return records, nil
+	var records []kgo.Record
+	if hasControl {
+		records = p.appendBackups(records, batch.records)
+	}
+	if len(batch.floors) > 0 {
+		floors, err := p.floorRecords(ctx, batch.floors)
+		if err != nil {
+			return err
+		}
+		records = append(p.appendBackups(records, floors), floors...)
+	}
+	if len(records) == 0 {
+		return nil
+	}
+	if err := p.produce(ctx, records); err != nil {
+		return err
+	}
+	_, err = p.Topics.Ledger.advance(records, p.control)
+	return err
 }
 
 // explain tells the faults that a person must mend from those after which we contend again.

@@ -13,10 +13,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/walpost/walpost/envelope"
+	"github.com/walpost/walpost/internal/cluster"
 	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/internal/finding"
 	"github.com/walpost/walpost/internal/kafka"
+	"github.com/walpost/walpost/internal/request"
 	"github.com/walpost/walpost/offsets"
 )
 
@@ -28,11 +29,11 @@ type Rehearsal struct {
 	// Keyless is for the caller to fill with the topics that get records without a key.
 	Keyless map[string]bool
 
-	cfg    *config.Source
-	names  []string
-	wishes map[string]config.TopicCreation
-	roles  map[string]role
-	found  finding.List
+	cfg   *config.Source
+	names []string
+	specs map[string]cluster.TopicSpec
+	roles map[string]role
+	found finding.List
 }
 
 // role is what a topic is for, if not for a table.
@@ -45,7 +46,7 @@ const (
 
 // Rehearse begins a rehearsal with the topics that belong to no table.
 func Rehearse(ctx context.Context, cfg *config.Source, log *slog.Logger) (*Rehearsal, error) {
-	r := &Rehearsal{Keyless: map[string]bool{}, cfg: cfg, wishes: map[string]config.TopicCreation{}, roles: map[string]role{}}
+	r := &Rehearsal{Keyless: map[string]bool{}, cfg: cfg, specs: map[string]cluster.TopicSpec{}, roles: map[string]role{}}
 	r.Topics = &Topics{cfg: cfg, log: log, known: map[string]*Topic{}, rehearsal: r}
 	if _, err := r.Topics.Offsets(ctx); err != nil {
 		return nil, err
@@ -66,7 +67,7 @@ func Rehearse(ctx context.Context, cfg *config.Source, log *slog.Logger) (*Rehea
 		case kind.role == boundaries:
 			r.roles[name] = kind.role
 			_, err = r.Topics.Transactions(ctx, name)
-		case name == kind.name: // One that is routed may go to a table's topic, whose wishes then count.
+		case name == kind.name: // One that is routed may go to a table's topic, whose settings then count.
 			r.roles[name] = kind.role
 			_, err = r.note(name, nil)
 		}
@@ -77,16 +78,13 @@ func Rehearse(ctx context.Context, cfg *config.Source, log *slog.Logger) (*Rehea
 	return r, nil
 }
 
-func (r *Rehearsal) note(name string, adjust func(*config.TopicCreation)) (*Topic, error) {
-	wish, err := r.cfg.Topics.Creation(name)
+func (r *Rehearsal) note(name string, adjust func(*cluster.TopicSpec)) (*Topic, error) {
+	spec, err := r.Topics.spec(name, adjust)
 	if err != nil {
 		return nil, err
 	}
-	if adjust != nil {
-		adjust(&wish)
-	}
-	topic := newTopic(name, wish.Configs)
-	r.names, r.wishes[name], r.Topics.known[name] = append(r.names, name), wish, topic
+	topic := newTopic(name, merged(map[string]string{limitSetting: strconv.Itoa(cluster.LargeLimit)}, spec.Settings))
+	r.names, r.specs[name], r.Topics.known[name] = append(r.names, name), spec, topic
 	return topic, nil
 }
 
@@ -112,7 +110,7 @@ func (r *Rehearsal) Compare(ctx context.Context, p *Publisher) (finding.List, er
 			existing = append(existing, name)
 		}
 	}
-	described, err := kafka.DescribeTopics(ctx, p.Topics.client, existing, policySetting, limitSetting, "min.insync.replicas")
+	described, err := kafka.DescribeTopics(ctx, p.Topics.client, existing, policySetting, limitSetting, segmentSetting, "min.insync.replicas")
 	if err != nil {
 		return r.found, fmt.Errorf("reading the topics' settings: %w", err)
 	}
@@ -127,11 +125,42 @@ func (r *Rehearsal) Compare(ctx context.Context, p *Publisher) (finding.List, er
 			return r.found, err
 		}
 	}
-	return r.found, nil
+	err = r.checkRequests(ctx, p)
+	return r.found, err
 }
 
-func (r *Rehearsal) isOwn(name string) bool {
-	return name == offsets.Topic(r.cfg.Topics.Prefix) || name == envelope.ControlTopic(r.cfg.Topics.Prefix)
+// checkRequests only warns, since a connector streams without its request topic.
+func (r *Rehearsal) checkRequests(ctx context.Context, p *Publisher) error {
+	name := request.Topic(r.cfg.Topics.Prefix)
+	access, _, err := kafka.Access(ctx, p.client, []string{name})
+	if err != nil {
+		return err
+	}
+	rights := []kafka.Right{kafka.Write}
+	if r.consumesAsProducer() {
+		rights = []kafka.Right{kafka.Read, kafka.Write}
+	}
+	rights = access[name].Lacks(rights...)
+	if access[name].Hidden {
+		rights = append(rights, kafka.Create)
+	} else if access[name].Missing {
+		creation, _ := r.cfg.Topics.Creation(name) // Only a refusal of the right counts here.
+		_, err := p.Topics.creator.Negotiate(ctx, cluster.QueueSpec(name, creation.ReplicationFactor))
+		if errors.Is(err, kerr.TopicAuthorizationFailed) {
+			rights = append(rights, kafka.Create)
+		}
+	}
+	if len(rights) > 0 {
+		refusal := kafka.Refusal(r.cfg.Kafka, r.resource(name), rights...)
+		refusal.Severity, refusal.Logged = finding.Warning, true
+		refusal.Problem += ", so `walpost snapshot` and sinks cannot have tables read again"
+		r.found.Add(refusal)
+	}
+	return nil
+}
+
+func (r *Rehearsal) consumesAsProducer() bool {
+	return r.cfg.Consumer.SASL == r.cfg.Kafka.SASL && r.cfg.Consumer.TLS == r.cfg.Kafka.TLS
 }
 
 func (r *Rehearsal) resource(name string) kafka.Resource {
@@ -140,7 +169,7 @@ func (r *Rehearsal) resource(name string) kafka.Resource {
 
 func (r *Rehearsal) checkRights(name string, producer, admin kafka.TopicAccess, apart bool) {
 	writing, managing := producer.Lacks(kafka.Write), admin.Lacks(kafka.DescribeConfigs)
-	if name == offsets.Topic(r.cfg.Topics.Prefix) && r.cfg.Consumer.SASL == r.cfg.Kafka.SASL && r.cfg.Consumer.TLS == r.cfg.Kafka.TLS {
+	if name == offsets.Topic(r.cfg.Topics.Prefix) && r.consumesAsProducer() {
 		writing = producer.Lacks(kafka.Read, kafka.Write)
 	}
 	if admin.Hidden {
@@ -159,17 +188,24 @@ func (r *Rehearsal) checkRights(name string, producer, admin kafka.TopicAccess, 
 
 // tryCreating has the controller validate the creation of topics, and no more.
 func (r *Rehearsal) tryCreating(ctx context.Context, p *Publisher, names []string, brokers int) error {
-	request := kmsg.NewPtrCreateTopicsRequest()
-	request.ValidateOnly = true
+	dryRun := kmsg.NewPtrCreateTopicsRequest()
+	dryRun.ValidateOnly = true
+	var failure error // The dry run shows it again, for each topic that it concerns.
 	for _, name := range names {
-		wish := r.wishes[name]
-		topic := kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: wish.Partitions, ReplicationFactor: wish.ReplicationFactor}
-		for key, value := range wish.Configs {
+		spec, settings := r.specs[name], map[string]string(nil)
+		if failure == nil {
+			settings, failure = p.Topics.creator.Negotiate(ctx, spec)
+		}
+		if failure != nil {
+			settings = spec.Settings
+		}
+		topic := kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: spec.Partitions, ReplicationFactor: spec.Replicas}
+		for key, value := range settings {
 			topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: key, Value: &value})
 		}
-		request.Topics = append(request.Topics, topic)
+		dryRun.Topics = append(dryRun.Topics, topic)
 	}
-	response, err := request.RequestWith(ctx, p.Topics.client)
+	response, err := dryRun.RequestWith(ctx, p.Topics.client)
 	if err != nil {
 		return fmt.Errorf("asking whether the topics can be created: %w", err)
 	}
@@ -207,20 +243,20 @@ func creationProperty(err error) string {
 
 // compareTopic holds a topic, as it is or will be, against the one that the connector would make.
 func (r *Rehearsal) compareTopic(name string, access kafka.TopicAccess, settings map[string]string, brokers int) {
-	topic, wish := r.Topics.known[name], r.wishes[name]
+	topic, spec := r.Topics.known[name], r.specs[name]
 	add := func(severity finding.Severity, problem, cure string) {
 		r.found.Add(finding.Finding{Severity: severity, Check: finding.Topics, Topic: name, Problem: problem, Cure: cure, Tolerated: true})
 	}
 	const alter = " with kafka-configs.sh --alter --entity-type topics"
-	wished := topic.Compacted
+	wanted := topic.Compacted
 	switch topic.take(settings); {
-	case topic.Compacted == wished, r.roles[name] == chatter:
+	case topic.Compacted == wanted, r.roles[name] == chatter:
 	case r.Keyless[name]:
 		add(finding.Error, "the topic is compacted, and so refuses the records of a table without a key",
 			"give the table a primary key, name a key in message.key.columns, or set cleanup.policy=delete"+alter)
 	case topic.Compacted:
 		add(finding.Warning, "the topic is compacted although its keys are not unique, so all but the last record of each key will go", "set cleanup.policy=delete"+alter)
-	case r.isOwn(name):
+	case r.Topics.isOwn(name):
 		add(finding.Warning, "retention will delete what walpost keeps in this topic", "set cleanup.policy=compact"+alter)
 		r.found[len(r.found)-1].Logged = true
 	default:
@@ -229,12 +265,12 @@ func (r *Rehearsal) compareTopic(name string, access kafka.TopicAccess, settings
 	}
 
 	switch {
-	case access.Partitions <= 0, wish.Partitions <= 0, access.Partitions == int(wish.Partitions), r.isOwn(name):
+	case access.Partitions <= 0, spec.Partitions <= 0, access.Partitions == int(spec.Partitions), r.Topics.isOwn(name):
 	case r.roles[name] == boundaries:
 		add(finding.Note, "the transaction topic has several partitions and so no order, which a sink with consistency=transaction needs",
 			"for such a sink, create the topic again with one partition")
 	default:
-		add(finding.Note, fmt.Sprintf("the topic has %s, and topic.creation.* asks for %d", finding.Count(access.Partitions, "partition"), wish.Partitions),
+		add(finding.Note, fmt.Sprintf("the topic has %s, and topic.creation.* asks for %d", finding.Count(access.Partitions, "partition"), spec.Partitions),
 			"that applies only to new topics; adding partitions to this one would move keys, and break their order")
 	}
 

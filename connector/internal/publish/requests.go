@@ -16,7 +16,7 @@ func (t *Topics) Requests(ctx context.Context) (*cluster.Extent, error) {
 	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
 	defer cancel()
 	name := request.Topic(t.cfg.Topics.Prefix)
-	extents, err := cluster.Extents(ctx, t.client, name)
+	extents, err := cluster.Extents(ctx, t.producer, name)
 	if err != nil {
 		return nil, err
 	}

@@ -136,6 +136,7 @@ func (s *session) grant(ctx context.Context, r request.Request) error {
 		} else if err := s.readAgain(ctx, table, r.ID, cause); err != nil {
 			return err
 		}
+		s.state.Warn(table, keysWarning, offsets.Warning{})
 	}
 	for _, refused := range refusals {
 		s.refuse(sig, refused.name, refused.cause)

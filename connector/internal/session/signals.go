@@ -121,6 +121,9 @@ func (s *session) enqueue(ctx context.Context, sig signal.Signal, tables []*offs
 		if err == nil {
 			err = hasRoom(table)
 		}
+		if err == nil && filter == "" {
+			s.state.Warn(table, keysWarning, offsets.Warning{})
+		}
 		reading := offsets.Reading{Signal: sig.ID}
 		switch {
 		case err != nil:
