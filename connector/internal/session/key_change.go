@@ -31,6 +31,16 @@ type keyState struct {
 	again bool
 }
 
+// keyAfter returns the state for the next Relation message of the same table. The relation may be nil.
+func (r *relation) keyAfter() keyState {
+	if r == nil {
+		return keyState{}
+	}
+	key := r.key
+	key.again = true
+	return key
+}
+
 // phaseIn returns the phase of a change in transaction t. Described says whether a Relation message has just come.
 func (k *keyState) phaseIn(t *wal.Transaction, described bool) keyPhase {
 	if k.change == nil || t.Commit >= k.until {

@@ -17,12 +17,20 @@ import (
 // lookAhead is how many messages are searched for further rows to read in the same round trip.
 const lookAhead = 2048
 
-// rereads holds the unchanged values that were read ahead for changes later in the same block.
+// rereads holds what was read ahead for changes later in the same block.
 type rereads struct {
 	reader  reread.Reader
-	answers map[*wal.Message]reread.Request
+	answers map[question]reread.Request
 	// denied is set once a missing grant has been logged.
 	denied bool
+
+	collisions collisions
+}
+
+// question asks for the unchanged values of a change, or for the row that remains at the key that the change leaves.
+type question struct {
+	message   *wal.Message
+	remaining bool
 }
 
 // wanted returns the columns of a change that must be read from its table.
@@ -53,13 +61,14 @@ func (s *session) reread(ctx context.Context, table *emit.Table, messages []wal.
 	if s.wanted(table, m.Kind(), &s.change) == nil {
 		return nil, nil
 	}
-	if _, ok := s.answers[m]; !ok {
-		if err := s.readAhead(ctx, table, messages); err != nil {
+	asked := question{message: m}
+	if _, ok := s.answers[asked]; !ok {
+		if err := s.readUnchanged(ctx, table, messages); err != nil {
 			return nil, err
 		}
 	}
-	answer, answered := s.answers[m]
-	delete(s.answers, m)
+	answer, answered := s.answers[asked]
+	delete(s.answers, asked)
 	if answered && answer.Found == nil {
 		return nil, s.emitter.RowGone(table, s.change.After)
 	}
@@ -74,8 +83,33 @@ func (s *session) reread(ctx context.Context, table *emit.Table, messages []wal.
 	return unchanged, nil
 }
 
-// readAhead reads for the first of messages, and for the later ones of the same table.
-func (s *session) readAhead(ctx context.Context, table *emit.Table, messages []wal.Message) error {
+// readUnchanged reads the unchanged values of the present change and of the next ones.
+func (s *session) readUnchanged(ctx context.Context, table *emit.Table, messages []wal.Message) error {
+	err := s.readAhead(ctx, table.ForReading(), messages, false, func(kind wal.Kind, c *wal.Change) (tuple.Row, []int) {
+		if len(c.After) != len(table.Columns) {
+			return nil, nil
+		}
+		return c.After, s.wanted(table, kind, c)
+	})
+	switch {
+	case query.Denied(err) && s.cfg.Events.Unavailable == config.UnavailablePlaceholder && s.cfg.Reselects == nil:
+		if !s.denied {
+			s.denied = true
+			s.log.Warn("a row whose key changed goes out with placeholders", "error", query.Explain(err, table.Schema, table.Name))
+		}
+		return nil
+	case query.Denied(err):
+		return fmt.Errorf("%w. Or set unavailable.value.handling.mode=placeholder", query.Explain(err, table.Schema, table.Name))
+	default:
+		return err
+	}
+}
+
+// readAhead reads for the first of messages, and for the later ones of the same table. Ask returns the row by whose
+// key to read for a change and the columns to read, or no columns.
+func (s *session) readAhead(ctx context.Context, table *emit.Table, messages []wal.Message, remaining bool,
+	ask func(wal.Kind, *wal.Change) (tuple.Row, []int),
+) error {
 	var (
 		askers   []*wal.Message
 		requests []reread.Request
@@ -94,32 +128,24 @@ func (s *session) readAhead(ctx context.Context, table *emit.Table, messages []w
 			t, _ := m.Transaction() // A malformed message fails in its turn.
 			xids = append(xids, t.XID)
 		}
-		if (kind != wal.Update && kind != wal.Insert) || m.Change(&change) != nil || change.Relation != table.OID || len(change.After) != len(table.Columns) {
+		isChange := kind == wal.Insert || kind == wal.Update || kind == wal.Delete
+		if !isChange || m.Change(&change) != nil || change.Relation != table.OID {
 			continue
 		}
-		if columns := s.wanted(table, kind, &change); columns != nil {
-			askers, requests = append(askers, m), append(requests, reread.Request{Row: slices.Clone(change.After), Columns: columns})
+		if row, columns := ask(kind, &change); columns != nil {
+			askers, requests = append(askers, m), append(requests, reread.Request{Row: slices.Clone(row), Columns: columns})
 			needed = len(xids)
 		}
 	}
-	answered, err := s.readVisible(ctx, table.ForReading(), xids[:needed], requests)
-	switch {
-	case query.Denied(err) && s.cfg.Events.Unavailable == config.UnavailablePlaceholder && s.cfg.Reselects == nil:
-		if !s.denied {
-			s.denied = true
-			s.log.Warn("a row whose key changed goes out with placeholders", "error", query.Explain(err, table.Schema, table.Name))
-		}
-		return nil
-	case query.Denied(err):
-		return fmt.Errorf("%w. Or set unavailable.value.handling.mode=placeholder", query.Explain(err, table.Schema, table.Name))
-	case err != nil:
+	answered, err := s.readVisible(ctx, table, xids[:needed], requests)
+	if err != nil {
 		return err
 	}
 	if s.answers == nil {
-		s.answers = map[*wal.Message]reread.Request{}
+		s.answers = map[question]reread.Request{}
 	}
 	for i := range answered {
-		s.answers[askers[i]] = requests[i]
+		s.answers[question{askers[i], remaining}] = requests[i]
 	}
 	return nil
 }

@@ -60,6 +60,9 @@ func (s *session) readVisible(ctx context.Context, table *emit.Table, xids []uin
 		return 0, s.repairLater(ctx, table, &requests[0])
 	}
 	s.standoff.xid = 0
+	if err == nil && slices.ContainsFunc(requests[:answered], func(r reread.Request) bool { return r.Found != nil }) {
+		_, err = query.AwaitFlush(ctx, s.conn, s.cfg) // A value may be from a later commit, which a crash could yet lose.
+	}
 	return answered, err
 }
 
