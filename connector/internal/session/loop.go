@@ -40,8 +40,10 @@ func (s *session) loop(ctx context.Context) error {
 	lingered := time.NewTimer(linger)
 	defer lingered.Stop()
 
-	// The first commit stores the offset, and confirms it.
-	err := s.ship(ctx)
+	err := s.repairTopics(ctx)
+	if err == nil {
+		err = s.ship(ctx) // The first commit stores the offset, and confirms it.
+	}
 	var overdue, announced bool
 	for err == nil {
 		if err = s.attend(ctx); err != nil || (s.releasing && s.between() && !s.snapshotDue && s.replay == nil) {
@@ -74,7 +76,7 @@ func (s *session) loop(ctx context.Context) error {
 		case <-lingered.C:
 		case <-tick.C:
 			overdue = s.state.Position != s.shipped
-			err = cmp.Or(s.settleTruncations(ctx), s.forgetSeen(ctx, 0))
+			err = cmp.Or(s.storeTopics(endsPerSecond), s.settleTruncations(ctx), s.forgetSeen(ctx, 0))
 		case <-sample:
 			err = s.sample(ctx)
 		case <-heartbeat:
@@ -142,6 +144,9 @@ func (s *session) send(ctx context.Context) error {
 	// If this fails the longer list is as true, and the batch should still go.
 	seenErr := s.forgetSeen(ctx, keptUnseen)
 	if err := s.retireCanary(); err != nil {
+		return err
+	}
+	if err := s.storeTopics(0); err != nil {
 		return err
 	}
 	s.reportBatch()

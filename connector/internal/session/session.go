@@ -175,6 +175,9 @@ func (s *session) lead(ctx context.Context, patience time.Duration) error {
 		return err
 	}
 	failpoint.OffsetRead.Reach()
+	if err := s.resumeTopics(ctx); err != nil {
+		return err
+	}
 	if s.conn, err = postgres.Connect(ctx, s.db, "catalog"); err != nil {
 		return err
 	}
@@ -205,6 +208,7 @@ func (s *session) supervise(ctx context.Context, work func(context.Context) erro
 		s.signals = make(chan *kgo.Record)
 		spawn(s.backfills.Read)
 		spawn(s.requestReader())
+		spawn(s.publisher.Topics.Watch)
 		spawn(func(ctx context.Context) error { return s.watcher.run(ctx, s.db, patience, s.lookAround) })
 		spawn(func(ctx context.Context) error { return runActionQuery(ctx, s.cfg.Heartbeat, s.db, s.log) })
 		spawn(func(ctx context.Context) error { return readSignalTopic(ctx, s.cfg, s.log, next, s.signals) })
@@ -231,7 +235,7 @@ func (s *session) flush(ctx context.Context) error {
 	if err := s.shipPending(ctx); err != nil {
 		return err
 	}
-	return s.publisher.Drain(ctx)
+	return s.drainAndStoreEnds(ctx)
 }
 
 // shipPending ships unless the publisher already has all that there is.
