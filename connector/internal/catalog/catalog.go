@@ -72,6 +72,9 @@ func (c *Catalog) describeAll(ctx context.Context, conn *pgx.Conn, oids []uint32
 	if err := c.resolveTypes(ctx, conn, tables...); err != nil {
 		return nil, fmt.Errorf("reading the types of columns: %w", err)
 	}
+	if err := c.findHidden(ctx, conn, tables...); err != nil {
+		return nil, err
+	}
 	for i, def := range definitions {
 		if def == nil {
 			continue

@@ -149,7 +149,7 @@ func (d *definition) table(oid uint32) *Table {
 	identity := d.identityColumns()
 	for _, a := range d.sent() {
 		table.Columns = append(table.Columns, Column{
-			Name: a.Name, TypeOID: a.TypeOID, TypeMod: a.TypeMod, NotNull: a.NotNull, Default: a.Default,
+			Name: a.Name, Number: a.Number, TypeOID: a.TypeOID, TypeMod: a.TypeMod, NotNull: a.NotNull, Default: a.Default,
 			Deterministic: a.Deterministic, Identity: table.FullIdentity || slices.Contains(identity, a.Number),
 		})
 	}

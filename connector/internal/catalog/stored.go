@@ -44,12 +44,12 @@ func (c *Catalog) Definition(table *Table) (json.RawMessage, error) {
 		if inKey {
 			s.Columns[i].Default = column.Default
 		}
-		captured, err := c.cfg.Capture.Column(table.Schema, table.Name, column.Name)
+		hidden, err := table.Hides(c.cfg, i) // The labels of a hidden enum must not be stored.
 		if err != nil {
 			return nil, err
 		}
 		known := s.findType(typeID{column.TypeOID, column.TypeMod}) != nil
-		if (captured || inKey) && !known && column.TypeOID >= firstUserOID && column.Type != droppedType {
+		if (!hidden || inKey) && !known && column.TypeOID >= firstUserOID && column.Type != droppedType {
 			s.Types = append(s.Types, storedType{column.TypeOID, column.TypeMod, column.Type})
 		}
 	}

@@ -45,9 +45,15 @@ func (c *Catalog) AsStreamed(ctx context.Context, conn *pgx.Conn, relation *pglo
 	attributes, formerAttributes := now.match(relation.Columns), then.match(relation.Columns)
 	for i, sent := range relation.Columns {
 		table.Columns = append(table.Columns, table.streamedColumn(sent, attributes[i], formerAttributes[i]))
+		if now != then { // The numbers of a stored definition are only places.
+			table.Columns[i].Number = attributes[i].Number
+		}
 	}
 	if err := c.resolveSentTypes(ctx, conn, table, past); err != nil {
 		return nil, nil, fmt.Errorf("reading the column types of table %s: %w", table, err)
+	}
+	if err := c.findHidden(ctx, conn, table); err != nil {
+		return nil, nil, err
 	}
 
 	indexes, formerIndexes := now.keys(attributes), then.keys(formerAttributes)

@@ -35,10 +35,15 @@ func (t *Table) String() string { return t.Schema + "." + t.Name }
 
 // Column is a column of a [Table].
 type Column struct {
-	Name    string
-	TypeOID uint32
-	TypeMod int32
-	NotNull bool
+	Name string
+	// Number is the column's attnum, or zero if the catalog no longer has the column.
+	Number int16
+	// HiddenAs is the schema.table.column by which a rule excludes, masks or truncates the column, if one does.
+	// It may be the column's name in a partition's root, or a name that the column had earlier.
+	HiddenAs string
+	TypeOID  uint32
+	TypeMod  int32
+	NotNull  bool
 	// Identity is set if the column is part of the replica identity, and so has a value in every old row.
 	Identity bool
 	Type     *Type
