@@ -107,7 +107,7 @@ func TestLargeValues(t *testing.T) {
 	p := newPipeline(t, `CREATE TABLE orders (id int PRIMARY KEY, code varchar(20), doc jsonb);
 		INSERT INTO orders VALUES (1, 'a', to_jsonb(repeat('x', 1500000)))`)
 	const roomy = "topic.creation.default.max.message.bytes=4194304"
-	r := p.check()
+	r := p.check("--set", "topic.creation.default.max.message.bytes=1048588")
 	r.has(finding.Warning, finding.LargeValues, "takes about 15000", "max.message.bytes=3145728")
 	r.has(finding.Note, finding.LargeValues, "public.orders.doc", "reads it from the table")
 	if strings.Contains(r.text, `"code"`) {

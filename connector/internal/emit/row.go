@@ -21,8 +21,8 @@ import (
 // columns of the new row that were read from the table. It reports whether that row was published, and whole.
 func (e *Emitter) Row(ctx context.Context, t *Table, event *plan.Event, reselected []int) (bool, error) {
 	whole, err := e.encode(ctx, t, event, reselected)
-	if _, unfit := errors.AsType[unfitError](err); unfit && e.cfg.Events.SkipFailed {
-		return false, e.withhold(ctx, t, event, reselected, err)
+	if _, unfit := errors.AsType[unfitError](err); unfit {
+		return false, e.unfit(ctx, t, event, reselected, err)
 	}
 	return whole, err
 }
@@ -247,7 +247,7 @@ func (t *Table) unencodable(row tuple.Row, err error) error {
 }
 
 func (e *Emitter) tooLarge(what string, size int, topic *publish.Topic) error {
-	err := fmt.Errorf("%s takes %d bytes, and the max.message.bytes of topic %s allows %d", what, size, topic.Name, topic.Limit)
+	var err error = oversizeError{what, size, topic}
 	if e.cfg.Events.SkipFailed {
 		return err
 	}
