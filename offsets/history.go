@@ -1,5 +1,7 @@
 package offsets
 
+import "reflect"
+
 // Commit identifies a transaction in the source's log. A server that was restored from a copy of its files reuses
 // LSNs and transaction IDs, but not both together with the commit time.
 type Commit struct {
@@ -28,12 +30,19 @@ type Coverage struct {
 	Heaps []Heap `json:"heaps,omitempty"`
 	// Truncation is set while the stream has yet to show whether new files come from a TRUNCATE of the whole table.
 	Truncation *Truncation `json:"truncation,omitempty"`
+	// RenewAt is where a stream of PostgreSQL 14 must begin anew in order to send the changes of an attached partition.
+	RenewAt LSN `json:"renewAt,omitempty"`
+	// Missed is the table's OID while the stream does not cover the table.
+	Missed uint32 `json:"missed,omitempty"`
 }
+
+// Equal reports whether two coverages say the same.
+func (c *Coverage) Equal(other *Coverage) bool { return reflect.DeepEqual(c, other) }
 
 // Heap is a table that stores rows. The keys are short because a root may have thousands of partitions.
 type Heap struct {
 	OID uint32 `json:"o"`
-	// File is the relfilenode, and Toast the OID of the TOAST table or zero.
+	// File is the relfilenode, or zero for a heap that writes no log. Toast is the OID of the TOAST table or zero.
 	File  uint32 `json:"f,omitempty"`
 	Toast uint32 `json:"t,omitempty"`
 	// Attachment is a hash of the transaction IDs that attached the partition and its ancestors to the root.
@@ -45,6 +54,4 @@ type Truncation struct {
 	XID uint32 `json:"xid"`
 	// Before is an LSN that the transaction committed before.
 	Before LSN `json:"before"`
-	// Rewrite is set if the other explanation is SET LOGGED. Otherwise it is a TRUNCATE of single partitions.
-	Rewrite bool `json:"rewrite,omitempty"`
 }

@@ -26,7 +26,7 @@ func (s *Source) PublishesChanges() bool {
 }
 
 // PublicationOptions returns the WITH clause of a new publication, after a space, or "".
-func (s *Source) PublicationOptions() string {
+func (s *Source) PublicationOptions(further ...string) string {
 	var set []string
 	if !s.PublishesChanges() {
 		set = append(set, "publish = 'insert, truncate'")
@@ -34,6 +34,7 @@ func (s *Source) PublicationOptions() string {
 	if s.Publication.ViaRoot {
 		set = append(set, "publish_via_partition_root = true")
 	}
+	set = append(set, further...)
 	if len(set) == 0 {
 		return ""
 	}

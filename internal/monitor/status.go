@@ -54,12 +54,13 @@ const (
 	StageKafka    Stage = "kafka"
 	// StageTarget is a sink's database.
 	StageTarget Stage = "target"
-	// StageTable is a table of the target that must be altered before it can take more.
+	// StageTable is a table of the target that must be altered before it can take more,
+	// or a captured table whose changes do not arrive.
 	StageTable Stage = "table"
 )
 
 var stages = map[Kind][]Stage{
-	Connector: {StageStart, StageSource, StageEncode, StageSnapshot, StageBackfill, StageRegistry, StageKafka},
+	Connector: {StageStart, StageSource, StageEncode, StageSnapshot, StageBackfill, StageRegistry, StageKafka, StageTable},
 	Sink:      {StageStart, StageKafka, StageRegistry, StageTarget, StageTable},
 }
 

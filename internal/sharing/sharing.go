@@ -13,11 +13,19 @@ import (
 
 func publicationLock(publication string) int64 { return postgres.LockKey("publication " + publication) }
 
-// Join keeps [AlterUnshared] in other sessions from changing a publication for as long as conn lasts.
+// Join keeps [AlterUnshared] in other sessions from changing a publication until [Leave] or the end of conn.
 // A connector calls it before it reads the publication, since its slot is created only afterwards.
 func Join(ctx context.Context, conn *pgx.Conn, publication string) error {
 	if _, err := conn.Exec(ctx, "SELECT pg_advisory_lock_shared($1)", publicationLock(publication)); err != nil {
 		return fmt.Errorf("locking publication %s: %w", publication, err)
+	}
+	return nil
+}
+
+// Leave undoes [Join]. A connector calls it once its slot shows that it needs the publication.
+func Leave(ctx context.Context, conn *pgx.Conn, publication string) error {
+	if _, err := conn.Exec(ctx, "SELECT pg_advisory_unlock_shared($1)", publicationLock(publication)); err != nil {
+		return fmt.Errorf("unlocking publication %s: %w", publication, err)
 	}
 	return nil
 }

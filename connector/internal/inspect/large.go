@@ -61,7 +61,7 @@ func (i *inspection) largeValues(ctx context.Context, tables []*emit.Table) erro
 	for _, t := range tables {
 		f, shape := facts[t.OID], t.Shape()
 		f.Columns = slices.DeleteFunc(f.Columns, func(name string) bool {
-			return !slices.ContainsFunc(shape.Columns, func(c envelope.Column) bool { return c.Name == name })
+			return !slices.ContainsFunc(shape.AllColumns(), func(c envelope.Column) bool { return c.Name == name })
 		})
 		if len(f.Columns) > 0 {
 			i.unchangedValues(t, f)

@@ -11,12 +11,16 @@ import (
 	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/internal/finding"
 	"github.com/walpost/walpost/internal/postgres"
+	"github.com/walpost/walpost/internal/sharing"
 )
 
 // planned returns the publication that we would create.
-func planned(cfg *config.Source) definition {
+func planned(cfg *config.Source, version int) definition {
 	changes := cfg.PublishesChanges()
-	return definition{viaRoot: cfg.Publication.ViaRoot, inserts: true, updates: changes, deletes: changes, truncates: true}
+	return definition{
+		viaRoot: cfg.Publication.ViaRoot, generated: version >= generatedSince,
+		inserts: true, updates: changes, deletes: changes, truncates: true,
+	}
 }
 
 // create makes the publication, unless that would hurt the application.
@@ -43,7 +47,11 @@ func (k *Keeper) create(ctx context.Context, conn *pgx.Conn, db *database) error
 		}
 	}
 
-	statement := "CREATE PUBLICATION " + db.name + scope + k.cfg.PublicationOptions() + ";"
+	var options []string
+	if db.publication.generated {
+		options = append(options, generatedOption)
+	}
+	statement := "CREATE PUBLICATION " + db.name + scope + k.cfg.PublicationOptions(options...) + ";"
 	absent := finding.Finding{
 		Check: finding.Publication, Property: "publication.name", Cure: "have an administrator run, on the primary", SQL: []string{statement},
 		Problem: fmt.Sprintf("publication %s does not exist in database %s, and ", db.name, postgres.Identifier(k.cfg.Database.Name)),
@@ -66,6 +74,8 @@ func (k *Keeper) create(ctx context.Context, conn *pgx.Conn, db *database) error
 	case len(obstacles) == 0:
 		if err := k.createMarked(ctx, conn, db, statement); postgres.Code(err) == postgres.InsufficientPrivilege {
 			cause = denied
+		} else if duplicate(err) {
+			return nil
 		} else if err != nil {
 			return fmt.Errorf("create publication %s: %w", db.name, err)
 		} else {
@@ -93,6 +103,12 @@ func (k *Keeper) createMarked(ctx context.Context, conn *pgx.Conn, db *database,
 		}
 		k.warn(finding.Finding{Check: finding.Publication, Problem: "waiting to create the publication: a table is locked by a schema change or a vacuum"})
 	}
+}
+
+// duplicate reports whether another connector has just made the same change.
+func duplicate(err error) bool {
+	const duplicateObject, uniqueViolation = "42710", "23505"
+	return postgres.Code(err) == duplicateObject || postgres.Code(err) == uniqueViolation
 }
 
 // mayPublish reports whether the catalogs allow our role a publication of these tables, or of all.
@@ -124,7 +140,7 @@ func (k *Keeper) extend(ctx context.Context, conn *pgx.Conn, db *database) (bool
 		if hazards := db.hazards(r); len(hazards) > 0 {
 			for _, h := range hazards {
 				h.Problem += ", so it is not published: PostgreSQL would refuse the application's updates and deletes"
-				k.warn(h)
+				k.awaitsSetup(r, h)
 			}
 			continue
 		}
@@ -141,9 +157,9 @@ func (k *Keeper) extend(ctx context.Context, conn *pgx.Conn, db *database) (bool
 				continue
 			}
 		}
+		var err error
 		if cause == "" {
-			err := execute(ctx, conn, statement)
-			if err == nil {
+			if err = execute(ctx, conn, statement); err == nil || duplicate(err) {
 				extended = true
 				k.log.Info("added a table to the publication", "table", r.String())
 				continue
@@ -156,22 +172,28 @@ func (k *Keeper) extend(ctx context.Context, conn *pgx.Conn, db *database) (bool
 		if k.isSignalTable(r) {
 			continue // It has a review of its own.
 		}
-		k.warn(finding.Finding{
+		f := finding.Finding{
 			Check: finding.Publication, Property: "publication.name", Table: r.String(), SQL: []string{statement},
 			Problem: "a captured table is not in the publication, so its changes are not sent", Cure: cause + ", so have an administrator run",
-		})
+		}
+		if postgres.Code(err) == postgres.LockNotAvailable { // The next look tries again.
+			k.warn(f)
+		} else {
+			k.awaitsSetup(r, f)
+		}
 	}
 	return extended, nil
 }
 
 // trim takes out the tables that are no longer captured, as Debezium does at start under an explicit filtered.
+// Unlike Debezium, it leaves a publication alone that another slot may need.
 func (k *Keeper) trim(ctx context.Context, conn *pgx.Conn, db *database) error {
 	tables := db.needless()
 	if k.cfg.Publication.Autocreate != config.AutocreateFiltered || k.readOnly(db) != "" || len(tables) == 0 {
 		return nil
 	}
 	statement := "ALTER PUBLICATION " + db.name + " DROP TABLE " + tableList(tables) + ";"
-	err := execute(ctx, conn, statement)
+	done, err := sharing.AlterUnshared(ctx, conn, k.cfg.Publication.Name, k.cfg.Slot.Name, statement)
 	if postgres.Refused(err) {
 		k.warn(finding.Finding{
 			Check: finding.Publication, Problem: "cannot take the tables that are not captured out of the publication: " + err.Error(), SQL: []string{statement},
@@ -179,6 +201,10 @@ func (k *Keeper) trim(ctx context.Context, conn *pgx.Conn, db *database) error {
 		return nil
 	} else if err != nil {
 		return fmt.Errorf("take tables out of publication %s: %w", db.name, err)
+	}
+	if !done {
+		k.log.Info("leaving tables that are not captured in the publication, since another slot may need them", "sql", statement)
+		return nil
 	}
 	for _, r := range tables {
 		r.tableEntry = 0

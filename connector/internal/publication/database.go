@@ -16,6 +16,8 @@ type database struct {
 	version  int // major
 	walLevel string
 	standby  bool
+	// horizon is a transaction ID before which all transactions had ended when the look began.
+	horizon uint32
 	// The names of our role and of the publication, as SQL needs them.
 	role, name string
 	// superuser and mayCreate say whether the role may create any publication, and one of its own tables.
@@ -27,7 +29,7 @@ type database struct {
 
 // definition is a publication's settings. Its oid is zero while it does not exist.
 type definition struct {
-	oid                                  uint32
+	oid, xmin                            uint32
 	allTables, viaRoot, generated        bool
 	inserts, updates, deletes, truncates bool
 	owned, marked                        bool
@@ -47,20 +49,22 @@ func readDatabase(ctx context.Context, conn *pgx.Conn, cfg *config.Source) (*dat
 	err := conn.QueryRow(ctx, `
 		SELECT current_setting('server_version_num')::int / 10000, current_setting('wal_level'),
 		       pg_is_in_recovery(), quote_ident(current_user), quote_ident($1),
-		       current_setting('is_superuser')::bool, has_database_privilege(current_database(), 'CREATE')`,
-		cfg.Publication.Name).Scan(&db.version, &db.walLevel, &db.standby, &db.role, &db.name, &db.superuser, &db.mayCreate)
+		       current_setting('is_superuser')::bool, has_database_privilege(current_database(), 'CREATE'),
+		       pg_snapshot_xmin(pg_current_snapshot())::xid`,
+		cfg.Publication.Name).Scan(
+		&db.version, &db.walLevel, &db.standby, &db.role, &db.name, &db.superuser, &db.mayCreate, &db.horizon)
 	if err != nil {
 		return nil, fmt.Errorf("read the server's settings: %w", err)
 	}
 	p := &db.publication
 	err = conn.QueryRow(ctx, `
-		SELECT oid, puballtables, pubviaroot, coalesce(to_jsonb(p) ->> 'pubgencols' = 's', false),
+		SELECT oid, xmin, puballtables, pubviaroot, coalesce(to_jsonb(p) ->> 'pubgencols' = 's', false),
 		       pubinsert, pubupdate, pubdelete, pubtruncate,
 		       pg_has_role(pubowner, 'USAGE'), coalesce(obj_description(oid, 'pg_publication') = $2, false)
 		FROM pg_publication p WHERE pubname = $1`, cfg.Publication.Name, postgres.PublicationMark).Scan(
-		&p.oid, &p.allTables, &p.viaRoot, &p.generated, &p.inserts, &p.updates, &p.deletes, &p.truncates, &p.owned, &p.marked)
+		&p.oid, &p.xmin, &p.allTables, &p.viaRoot, &p.generated, &p.inserts, &p.updates, &p.deletes, &p.truncates, &p.owned, &p.marked)
 	if errors.Is(err, pgx.ErrNoRows) {
-		*p = planned(cfg)
+		*p = planned(cfg, db.version)
 	} else if err != nil {
 		return nil, fmt.Errorf("read publication %s: %w", db.name, err)
 	}
@@ -73,6 +77,10 @@ func readDatabase(ctx context.Context, conn *pgx.Conn, cfg *config.Source) (*dat
 		}
 	}
 	return db, nil
+}
+
+func (db *database) viaRootStatement() string {
+	return "ALTER PUBLICATION " + db.name + " SET (publish_via_partition_root = true);"
 }
 
 // covers reports whether the publication takes in r on its own account, rather than through an ancestor.

@@ -51,9 +51,9 @@ func (db *database) hazard(r *relation) hazard {
 		return hazard{"no primary key", "add a key, or " + run, better}
 	case r.identity == identityDefault && r.key == keyDeferrable:
 		return hazard{"a deferrable primary key, which is no replica identity", run, better}
-	case strict && r.identity == identityFull && r.virtual:
+	case strict && r.identity == identityFull && len(r.virtual) > 0:
 		return hazard{"REPLICA IDENTITY FULL and a virtual generated column", "give it a primary key, and " + run, "DEFAULT"}
-	case strict && !db.publication.generated && (r.identity == identityFull && r.stored || r.identity == identityDefault && r.storedInKey):
+	case strict && !db.publication.generated && (r.identity == identityFull && len(r.stored) > 0 || r.identity == identityDefault && r.storedInKey):
 		return hazard{has: "a generated column in its replica identity", cure: "use a publication WITH (publish_generated_columns = stored)"}
 	}
 	return db.restrictionHazard(r)
@@ -62,7 +62,7 @@ func (db *database) hazard(r *relation) hazard {
 // setIdentities applies replica.identity.autoset.values. As under Debezium, a failure is only logged.
 func (k *Keeper) setIdentities(ctx context.Context, conn *pgx.Conn, db *database) error {
 	for _, r := range db.relations {
-		if !r.captured {
+		if !r.captured || r.foreign {
 			continue
 		}
 		rule, err := k.cfg.Publication.Identity(r.Schema, r.Name)

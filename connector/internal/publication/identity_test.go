@@ -45,10 +45,6 @@ func TestPublicationThatWouldBlockWritesIsRefusedWithACure(t *testing.T) {
 
 func TestGeneratedColumnInTheIdentityNeverBlocksWrites(t *testing.T) {
 	f := setUp(t, "CREATE TABLE t (id int, twice int GENERATED ALWAYS AS (2 * id) STORED); ALTER TABLE t REPLICA IDENTITY FULL")
-	if f.db.Server.Version(t) >= 18 {
-		f.refuses("generated column", "publish_generated_columns")
-		f.db.Exec(t, "CREATE PUBLICATION pub FOR TABLE t WITH (publish_generated_columns = stored)")
-	}
 	f.ensure("public.t")
 	if f.blocksWrites() {
 		t.Error("updates fail")

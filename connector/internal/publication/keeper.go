@@ -14,6 +14,7 @@ import (
 
 	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/internal/finding"
+	"github.com/walpost/walpost/internal/sharing"
 )
 
 // ErrGone means that a publication which was read from before is missing.
@@ -42,6 +43,10 @@ type Keeper struct {
 	last    []Table         // and returned this
 	warned  map[string]bool // what has been logged
 
+	survey     *Survey      // of the last Ensure
+	unfollowed []Unfollowed // what the running Ensure has found
+	altered    [2]uint32    // for [Survey]
+
 	rejected map[string]bool // statements that are not tried again
 
 	// rehearsal is set by [Inspect], under which nothing is changed, logged or refused.
@@ -59,13 +64,19 @@ func (k *Keeper) Resume() { k.resumed = true }
 // Ensure creates or extends the publication, and returns the tables that are captured and published, in the order
 // in which a snapshot reads them. While nothing changes it only reads the catalogs, and takes no lock on a table.
 //
-// A table that the role may not read yet is absent until it may.
+// A table that the role may not read yet is absent until it may. The first call does a [sharing.Join] on conn.
 func (k *Keeper) Ensure(ctx context.Context, conn *pgx.Conn) ([]Table, error) {
+	streams := k.cfg.Snapshot.Mode != config.SnapshotInitialOnly
+	if streams && !k.looked && k.rehearsal == nil {
+		if err := sharing.Join(ctx, conn, k.cfg.Publication.Name); err != nil {
+			return nil, err
+		}
+	}
 	db, err := readDatabase(ctx, conn, k.cfg)
 	if err != nil {
 		return nil, err
 	}
-	streams := k.cfg.Snapshot.Mode != config.SnapshotInitialOnly
+	k.unfollowed = nil
 	if err := k.admit(db, streams); err != nil {
 		return nil, err
 	}
@@ -84,8 +95,12 @@ func (k *Keeper) Ensure(ctx context.Context, conn *pgx.Conn) ([]Table, error) {
 	}
 	k.reportRemoved(tables)
 	k.resumed, k.looked, k.last = true, true, slices.Clone(tables)
+	k.survey = k.newSurvey(db, tables)
 	return tables, nil
 }
+
+// Survey returns all that the last call of [Keeper.Ensure] has found.
+func (k *Keeper) Survey() *Survey { return k.survey }
 
 // Inspection is what Ensure would return had every obstacle been removed, and all that it would report.
 type Inspection struct {
@@ -146,6 +161,10 @@ func (k *Keeper) maintain(ctx context.Context, conn *pgx.Conn, db *database) (*d
 			return nil, err
 		}
 	}
+	db, err := k.publishGenerated(ctx, conn, db)
+	if err != nil {
+		return nil, err
+	}
 	extended, err := k.extend(ctx, conn, db)
 	if err == nil && extended {
 		db, err = k.refresh(ctx, conn, db)
@@ -158,7 +177,9 @@ func (k *Keeper) maintain(ctx context.Context, conn *pgx.Conn, db *database) (*d
 			return nil, err
 		}
 	}
-	k.review(db)
+	if err := k.review(db); err != nil {
+		return nil, err
+	}
 	return db, k.reviewSignalTable(ctx, conn, db)
 }
 
@@ -197,14 +218,16 @@ func (k *Keeper) tables(db *database) ([]Table, error) {
 			return nil, err
 		}
 		if grants := db.grants(r); len(grants) > 0 && !k.isSignalTable(r) {
-			if !read || k.resumed || k.rehearsal != nil && k.rehearsal.Waiting[r.OID] { // Otherwise admit has spoken.
-				k.warn(finding.Finding{
-					Check: finding.Grants, Table: r.String(), SQL: grants,
-					Problem: "the role may not read a captured table, which snapshots, backfills and unchanged large values need",
-				})
+			f := finding.Finding{
+				Check: finding.Grants, Table: r.String(), SQL: grants,
+				Problem: "the role may not read a captured table, which snapshots, backfills and unchanged large values need",
 			}
 			if read && !slices.Contains(k.last, r.Table) && k.rehearsal == nil {
+				k.cannotFollow(r, f)
 				continue
+			}
+			if !read || k.resumed || k.rehearsal != nil && k.rehearsal.Waiting[r.OID] { // Otherwise admit has spoken.
+				k.warn(f)
 			}
 		}
 		if ranks[r.Table], err = k.cfg.Capture.Rank(r.Schema, r.Name); err != nil {
@@ -222,9 +245,14 @@ func (k *Keeper) tables(db *database) ([]Table, error) {
 	return tables, nil
 }
 
-// warn logs a finding the first time that it is made.
 func (k *Keeper) warn(f finding.Finding) {
-	f.Severity, f.Logged = finding.Warning, true
+	f.Severity = finding.Warning
+	k.report(f)
+}
+
+// report logs a finding the first time that it is made.
+func (k *Keeper) report(f finding.Finding) {
+	f.Logged = true
 	text := f.String()
 	switch {
 	case k.warned[text]:

@@ -15,42 +15,35 @@ import (
 )
 
 // review warns of what the publication, as it now stands, keeps from the topics or does to the application.
-func (k *Keeper) review(db *database) {
+func (k *Keeper) review(db *database) error {
 	k.reviewOperations(db)
-	viaRoot := []string{"ALTER PUBLICATION " + db.name + " SET (publish_via_partition_root = true);"}
 	if k.cfg.Publication.ViaRoot && !db.publication.viaRoot {
 		k.warn(finding.Finding{
-			Check: finding.Publication, Property: "publish.via.partition.root", SQL: viaRoot,
+			Check: finding.Publication, Property: "publish.via.partition.root", SQL: []string{db.viaRootStatement()},
 			Problem: "publish.via.partition.root applies only to a new publication",
 		})
 	}
 	for _, r := range db.relations {
-		top := r.topmost(db.covers)
-		if top == r && db.publication.oid != 0 {
+		if r.topmost(db.covers) == r && db.publication.oid != 0 {
 			for _, h := range db.hazards(r) {
 				h.Problem += ", so the publication makes PostgreSQL refuse the application's updates and deletes"
 				k.warn(h)
 			}
 		}
-		f := finding.Finding{Check: finding.Publication, Property: "table.include.list", Table: r.String()}
-		switch {
-		case !r.captured:
-			continue
-		case r.unlogged:
-			f.Problem, f.SQL = "a captured table is unlogged, so its changes cannot be sent", []string{"ALTER TABLE " + r.sql() + " SET LOGGED;"}
-		case db.publication.viaRoot && top != nil && top != r && !top.captured:
-			f.Problem, f.Cure = "a captured partition's changes are published under its root, which is not captured", "include the root, "+top.String()
-		case !db.publication.viaRoot && len(r.partitions) > 0 && !slices.ContainsFunc(r.leaves(), isCaptured):
-			f.Problem = "a captured table's changes are published under the names of its partitions, which are not captured"
-			f.Cure, f.SQL = "include them, or publish via the root", viaRoot
-			if db.publication.oid == 0 {
-				f.Cure, f.SQL = "include them, or set publish.via.partition.root=true", nil
-			}
-		default:
+		k.reviewStorage(db, r)
+		if !r.captured || r.unlogged {
 			continue
 		}
-		k.warn(f)
+		k.reviewPartitions(db, r)
+		k.reviewChildren(r)
+		if !db.published(r) {
+			continue
+		}
+		if err := k.reviewGenerated(db, r); err != nil {
+			return err
+		}
 	}
+	return nil
 }
 
 func (k *Keeper) reviewOperations(db *database) {
@@ -69,12 +62,23 @@ func (k *Keeper) reviewOperations(db *database) {
 			lacking = append(lacking, op.name)
 		}
 	}
-	if len(lacking) > 0 {
-		k.warn(finding.Finding{
-			Check: finding.Publication, Property: "publication.name",
-			Problem: "the publication leaves out operations (" + strings.Join(lacking, ", ") + "), so copies of its tables will drift",
-			SQL:     []string{"ALTER PUBLICATION " + db.name + " SET (publish = 'insert, update, delete, truncate');"},
-		})
+	if len(lacking) == 0 {
+		return
+	}
+	f := finding.Finding{
+		Check: finding.Publication, Property: "publication.name",
+		Problem: "the publication leaves out operations (" + strings.Join(lacking, ", ") + "), so copies of its tables will drift",
+		Cure:    "list them in skipped.operations if that is meant, or run",
+		SQL:     []string{"ALTER PUBLICATION " + db.name + " SET (publish = 'insert, update, delete, truncate');"},
+	}
+	if lacking[0] == "truncate" { // The catalog shows a truncate too.
+		k.warn(f)
+		return
+	}
+	for _, r := range db.relations {
+		if r.captured && db.published(r) {
+			k.awaitsSetup(r, f)
+		}
 	}
 }
 

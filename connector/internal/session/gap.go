@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/walpost/walpost/connector/internal/fault"
 	"github.com/walpost/walpost/connector/internal/publication"
@@ -30,6 +31,12 @@ type continuity struct {
 	replay *replay
 	// replaceSlot is set if a new snapshot needs a new slot.
 	replaceSlot bool
+	// truncatedBy holds, by the OID of a root, the last transaction in which the stream has sent a TRUNCATE of it.
+	truncatedBy map[uint32]uint32
+	// renewAt is the latest [offsets.Coverage.RenewAt].
+	renewAt offsets.LSN
+	// retryAt is when reads that have failed are tried again. It is zero if there are none.
+	retryAt time.Time
 }
 
 // canResume reports whether the stream can go on from the stored position with nothing missed. If it cannot,

@@ -11,6 +11,7 @@ import (
 	"github.com/walpost/walpost/connector/internal/wal"
 	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/internal/failpoint"
+	"github.com/walpost/walpost/internal/sharing"
 	"github.com/walpost/walpost/offsets"
 )
 
@@ -64,14 +65,19 @@ func (s *session) start(ctx context.Context) error {
 	s.state.Slot, s.state.Database, s.state.SystemID, s.state.Timeline = s.cfg.Slot.Name, s.cfg.Database.Name, system.ID, system.Timeline
 	s.state.Standby, s.state.Gap = system.Standby, ""
 	if !resuming {
-		slot = nil
+		slot, s.state.Attached = nil, s.watcher.taken.Horizon
 	}
 	return s.startStream(ctx, system, s.planReplay(slot))
 }
 
 func (s *session) startStream(ctx context.Context, system wal.System, from offsets.LSN) error {
 	var err error
-	s.began, s.logEnd = s.state.Position.Commit, system.End
+	s.began, s.logEnd = from, system.End
+	for _, table := range s.captured {
+		if table.Coverage != nil {
+			s.renewAt = max(s.renewAt, table.Coverage.RenewAt)
+		}
+	}
 	if s.stream, err = s.replication.Start(ctx, s.cfg, system, from, s.memory.strikes); err != nil {
 		return err
 	}
@@ -79,10 +85,9 @@ func (s *session) startStream(ctx context.Context, system wal.System, from offse
 	if err := s.checkHeldSlot(ctx, from); err != nil {
 		return err
 	}
-	if err := s.attachments.begin(ctx, s.conn, s.cfg.Slot.Name, s.state.Attached); err != nil {
+	if err := sharing.Leave(ctx, s.conn, s.cfg.Publication.Name); err != nil {
 		return err
 	}
-	s.noteAttachments()
 	return s.askSynchronous(ctx, s.conn)
 }
 
@@ -117,12 +122,29 @@ func (s *session) resume(ctx context.Context, tables []publication.Table, debezi
 		s.dropInitialSnapshots()
 	}
 	if s.cfg.Snapshot.Mode == config.SnapshotAlways && !s.memory.Led() && !s.releasing {
+		if err := s.compareUnread(ctx, tables); err != nil {
+			return err
+		}
 		return s.snapshotAll(ctx, tables, true)
 	}
 	if err := s.reconcile(ctx, tables); err != nil || s.snapshotDue || s.releasing {
 		return err
 	}
 	return snapshot.Notify(ctx, s.emitter, "SKIPPED")
+}
+
+// compareUnread looks for missed changes in the known tables that snapshot.include.collection.list keeps from a snapshot.
+func (s *session) compareUnread(ctx context.Context, tables []publication.Table) error {
+	for _, t := range tables {
+		wanted, err := s.cfg.ReadsUnasked(t.Schema, t.Name)
+		if err == nil && !wanted && s.state.Table(t.Schema, t.Name).OID == t.OID {
+			err = s.compareCoverage(ctx, t)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // startAfresh begins at the slot's own position, with a snapshot unless the mode forbids one.

@@ -13,6 +13,7 @@ import (
 	"github.com/walpost/walpost/connector/internal/catalog"
 	"github.com/walpost/walpost/connector/internal/publication"
 	"github.com/walpost/walpost/connector/internal/query"
+	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/offsets"
 )
 
@@ -20,21 +21,15 @@ var errNotCaptured = errors.New("it was dropped or renamed, or is no longer capt
 
 // follow takes in what the watcher has found.
 func (s *session) follow(ctx context.Context) error {
-	if tables := s.watcher.found.Swap(nil); tables != nil {
-		if err := s.reconcile(ctx, *tables); err != nil {
-			return err
-		}
+	if !s.watcher.take() {
+		return nil
 	}
-	return s.followAttachments(ctx)
+	return s.reconcile(ctx, s.watcher.taken.Tables)
 }
 
 // lookAround is what the watcher's goroutine looks for besides tables.
 func (s *session) lookAround(ctx context.Context, conn *pgx.Conn) error {
-	found, err := s.attachments.look(ctx, conn)
-	if found {
-		s.watcher.wake()
-	}
-	return cmp.Or(err, s.askSynchronous(ctx, conn))
+	return s.askSynchronous(ctx, conn)
 }
 
 // noticeRenamed has a captured table read again if it is written under another name. It may have its own back before
@@ -53,6 +48,7 @@ func (s *session) noticeRenamed(ctx context.Context, relation *pglogrepl.Relatio
 		return err
 	}
 	s.log.Warn("a captured table was written under another name", "table", table.String(), "name", relation.Namespace+"."+relation.RelationName)
+	s.markMissed(table, table.OID)
 	if err := s.forget(ctx, table); err != nil {
 		return err
 	}
@@ -76,7 +72,7 @@ func (s *session) reconcile(ctx context.Context, tables []publication.Table) err
 	}
 	for _, stored := range s.state.Tables() {
 		if t, ok := found[stored]; !ok || (stored.OID != 0 && (stored.OID != t.OID || stored.Listing != t.Listing)) {
-			if err := s.forget(ctx, stored); err != nil {
+			if err := s.removeTable(ctx, stored, ok); err != nil {
 				return err
 			}
 		}
@@ -84,7 +80,52 @@ func (s *session) reconcile(ctx context.Context, tables []publication.Table) err
 	if s.releasing {
 		return nil
 	}
-	return s.welcomeAll(ctx, slices.DeleteFunc(slices.Clone(tables), func(t publication.Table) bool { return s.state.Table(t.Schema, t.Name).OID != 0 }))
+	for _, u := range s.watcher.taken.Unfollowed {
+		if u.Unlogged {
+			s.markMissed(s.state.Table(u.Schema, u.Name), u.OID)
+		}
+	}
+	var unknown []publication.Table
+	for i, t := range tables {
+		if s.captured[i].OID == 0 {
+			unknown = append(unknown, t)
+		} else if err := s.compareCoverage(ctx, t); err != nil {
+			return err
+		}
+	}
+	if err := s.welcomeAll(ctx, unknown); err != nil {
+		return err
+	}
+	s.state.Attached = s.watcher.taken.Horizon
+	s.reportUnfollowed()
+	return nil
+}
+
+// removeTable forgets a table that the stream does not cover as it did. Listed says that a table of that name is
+// published now. If one is or may be again, the stored table is marked as having missed changes.
+func (s *session) removeTable(ctx context.Context, table *offsets.Table, listed bool) error {
+	oid, partition := table.OID, false
+	if c := table.Coverage; c != nil {
+		oid, partition = cmp.Or(oid, c.Missed), c.Partition
+	}
+	captured, err := s.cfg.Capture.Table(table.Schema, table.Name)
+	if err != nil {
+		return err
+	}
+	if listed || captured && s.watcher.taken.Exists(oid) {
+		s.markMissed(table, oid)
+		return s.forget(ctx, table)
+	}
+	if captured && partition && !s.cfg.Events.Skipped[envelope.OpTruncate] {
+		if table.Dropped, err = query.Flushed(ctx, s.conn); err != nil {
+			return err
+		}
+	}
+	if table.Coverage != nil {
+		table.Coverage = nil
+		s.state.Touch(table)
+	}
+	return s.forget(ctx, table)
 }
 
 func (s *session) forget(ctx context.Context, table *offsets.Table) error {
@@ -110,9 +151,18 @@ func (s *session) welcomeAll(ctx context.Context, tables []publication.Table) er
 	if err != nil {
 		return err
 	}
+	filled, err := s.broughtRows(ctx, oidsOf(tables))
+	if err != nil {
+		return err
+	}
 	now, err := query.Flushed(ctx, s.conn)
 	for i := 0; err == nil && i < len(tables); i++ {
-		err = s.welcome(ctx, tables[i], described[i], now)
+		t := tables[i]
+		missed := s.state.Table(t.Schema, t.Name).Coverage != nil && !s.cfg.Signals.IsTable(t.Schema, t.Name)
+		brought := slices.ContainsFunc(filled, func(origin publication.Origin) bool { return origin.OID == t.OID })
+		if err = s.welcome(ctx, t, described[i], now, missed || brought); err == nil && (missed || brought) {
+			err = s.renewBeforeReading(ctx, s.state.Table(t.Schema, t.Name))
+		}
 	}
 	return err
 }
@@ -140,11 +190,17 @@ func oidsOf(tables []publication.Table) []uint32 {
 
 // welcome has a new table read: beside the stream, once that has come to now, if it can be, and else by a snapshot.
 // A floor follows either, since the topic may hold the rows of an earlier table of that name, or of this one before
-// it missed changes.
-func (s *session) welcome(ctx context.Context, t publication.Table, described catalog.Description, now offsets.LSN) error {
+// it missed changes. A table that is known to have missed changes is read whatever snapshot.mode says.
+func (s *session) welcome(ctx context.Context, t publication.Table, described catalog.Description, now offsets.LSN, missed bool) error {
 	wanted, err := s.cfg.ReadsUnasked(t.Schema, t.Name)
 	if err != nil {
 		return err
+	}
+	if missed && !s.watcher.taken.Facts[t.OID].Readable {
+		s.markMissed(s.state.Table(t.Schema, t.Name), t.OID)
+		return nil
+	} else if missed && !wanted {
+		return s.readAgain(ctx, s.know(t), gapID, "the stream has missed changes")
 	}
 	chunked := false
 	if _, overridden := s.cfg.Snapshot.Overrides[t.String()]; wanted && !overridden {
@@ -170,6 +226,7 @@ func (s *session) welcome(ctx context.Context, t publication.Table, described ca
 func (s *session) know(t publication.Table) *offsets.Table {
 	table := s.state.Table(t.Schema, t.Name)
 	table.OID, table.Listing = t.OID, t.Listing
+	s.cover(table)
 	s.state.Touch(table)
 	return table
 }

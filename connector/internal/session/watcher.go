@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -33,11 +32,16 @@ type watcher struct {
 
 	mu     sync.Mutex
 	keeper *publication.Keeper
-	last   []publication.Table
+	last   *publication.Survey
 
-	// found is the latest list, apart from mu so that the loop does not wait for a look. The lists before it do not
-	// matter: a table that was away and is back has another OID or listing, or showed in the stream under another name.
-	found atomic.Pointer[[]publication.Table]
+	// found is the latest survey with news, apart from mu so that the loop does not wait for a look. The surveys before it
+	// do not matter: whatever happened to a table has left a trace in the catalog, or showed in the stream.
+	found atomic.Pointer[publication.Survey]
+	// horizon is that of the latest survey, and is stored after found.
+	horizon atomic.Uint32
+
+	// taken is the survey that the loop goes by. Only the loop uses it.
+	taken *publication.Survey
 }
 
 func newWatcher(cfg *config.Source, log *slog.Logger) *watcher {
@@ -46,25 +50,48 @@ func newWatcher(cfg *config.Source, log *slog.Logger) *watcher {
 
 // first returns the tables that later looks are compared with.
 func (w *watcher) first(ctx context.Context, conn *pgx.Conn) ([]publication.Table, error) {
-	var err error
-	w.last, err = w.keeper.Ensure(ctx, conn)
-	return w.last, err
+	tables, err := w.keeper.Ensure(ctx, conn)
+	if err != nil {
+		return nil, err
+	}
+	w.last, w.taken = w.keeper.Survey(), w.keeper.Survey()
+	w.horizon.Store(w.last.Horizon)
+	return tables, nil
 }
 
 func (w *watcher) look(ctx context.Context, conn *pgx.Conn) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	tables, err := w.keeper.Ensure(ctx, conn)
+	_, err := w.keeper.Ensure(ctx, conn)
 	if errors.Is(err, publication.ErrGone) {
 		return fmt.Errorf("%w; %w", publication.ErrGone, wal.ErrMoved) // The next start names the gap.
 	}
-	if err != nil || slices.Equal(tables, w.last) {
+	if err != nil {
 		return err
 	}
-	w.last = tables
-	w.found.Store(&tables)
-	w.wake()
+	survey := w.keeper.Survey()
+	if !survey.Same(w.last) {
+		w.found.Store(survey)
+		w.wake()
+	}
+	w.last = survey
+	w.horizon.Store(survey.Horizon)
 	return nil
+}
+
+// take makes the latest news the loop's survey, and reports whether there was any.
+func (w *watcher) take() bool {
+	survey := w.found.Swap(nil)
+	if survey != nil {
+		w.taken = survey
+	}
+	return survey != nil
+}
+
+// settled returns a transaction ID before which the loop has taken all news, unless some is waiting.
+func (w *watcher) settled() (uint32, bool) {
+	horizon := w.horizon.Load()
+	return horizon, w.found.Load() == nil
 }
 
 func (w *watcher) wake() {
@@ -77,10 +104,8 @@ func (w *watcher) wake() {
 // latest looks now, and returns the list whether or not it has changed.
 func (w *watcher) latest(ctx context.Context, conn *pgx.Conn) ([]publication.Table, error) {
 	err := w.look(ctx, conn)
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.found.Store(nil)
-	return w.last, err
+	w.take()
+	return w.taken.Tables, err
 }
 
 // run looks now and then, and in between keeps a read open on its session. A server that is shutting down ends that
