@@ -81,7 +81,7 @@ func TestTableThatIsAttachedAsAPartitionHasAllItsRowsAndChangesSent(t *testing.T
 func TestPartitionThatIsAttachedJustBeforeACrashIsReadThoughTheSlotHasPassedIt(t *testing.T) {
 	r := audit.NewPrivate(t, nil, partitioned+"CREATE SCHEMA staging; CREATE TABLE staging.sales_3 (id int PRIMARY KEY); INSERT INTO staging.sales_3 VALUES (21)",
 		properties{"publish.via.partition.root": "true"})
-	looking := r.Valve().HoldAt("pg_partition_ancestors")
+	looking := r.Valve().HoldAt("walpost watcher")
 	r.Start()
 	looking.Await()
 	r.Exec("ALTER TABLE sales ATTACH PARTITION staging.sales_3 DEFAULT")

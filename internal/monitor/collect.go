@@ -106,7 +106,8 @@ func (t *Task) series() []prometheus.Metric {
 	defer t.mu.Unlock()
 	f := &t.figures
 	for _, stage := range stages[t.kind] {
-		s.add(taskStalled, oneIf(status.State == Stalled && status.Stage == stage), string(stage))
+		stalled := status.State == Stalled && status.Stage == stage || stage == StageTable && status.Unfollowed != ""
+		s.add(taskStalled, oneIf(stalled), string(stage))
 		s.add(retries, float64(f.retries[stage]), string(stage))
 	}
 	for _, cause := range causes[t.kind] {

@@ -155,6 +155,7 @@ func (t *Task) Progress() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.fault = nil
+	t.figures.progress++
 }
 
 // Status returns how the task is doing now.
