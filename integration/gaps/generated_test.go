@@ -50,9 +50,8 @@ func TestGeneratedColumnThatCannotBePublishedIsNamed(t *testing.T) {
 			r := onVersion(t, c.version, c.schema, usePub)
 			r.Start()
 			r.Flush()
-			for _, command := range []string{"check", "status"} {
-				r.Exits(r.Command(command), 0, "public.prices.gross", c.cause)
-			}
+			r.Exits(r.Command("check"), 1, "public.prices.gross", c.cause)
+			r.Exits(r.Command("status"), 0, "public.prices.gross", c.cause)
 		})
 	}
 }

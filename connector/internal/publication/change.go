@@ -140,7 +140,7 @@ func (k *Keeper) extend(ctx context.Context, conn *pgx.Conn, db *database) (bool
 		if hazards := db.hazards(r); len(hazards) > 0 {
 			for _, h := range hazards {
 				h.Problem += ", so it is not published: PostgreSQL would refuse the application's updates and deletes"
-				k.awaitsSetup(r, h)
+				k.cannotFollow(r, h)
 			}
 			continue
 		}
@@ -179,7 +179,7 @@ func (k *Keeper) extend(ctx context.Context, conn *pgx.Conn, db *database) (bool
 		if postgres.Code(err) == postgres.LockNotAvailable { // The next look tries again.
 			k.warn(f)
 		} else {
-			k.awaitsSetup(r, f)
+			k.cannotFollow(r, f)
 		}
 	}
 	return extended, nil

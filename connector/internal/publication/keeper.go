@@ -245,14 +245,9 @@ func (k *Keeper) tables(db *database) ([]Table, error) {
 	return tables, nil
 }
 
+// warn logs a finding the first time that it is made.
 func (k *Keeper) warn(f finding.Finding) {
-	f.Severity = finding.Warning
-	k.report(f)
-}
-
-// report logs a finding the first time that it is made.
-func (k *Keeper) report(f finding.Finding) {
-	f.Logged = true
+	f.Severity, f.Logged = finding.Warning, true
 	text := f.String()
 	switch {
 	case k.warned[text]:

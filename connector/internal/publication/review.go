@@ -77,7 +77,7 @@ func (k *Keeper) reviewOperations(db *database) {
 	}
 	for _, r := range db.relations {
 		if r.captured && db.published(r) {
-			k.awaitsSetup(r, f)
+			k.cannotFollow(r, f)
 		}
 	}
 }

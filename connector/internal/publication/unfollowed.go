@@ -7,10 +7,9 @@ import (
 	"github.com/walpost/walpost/internal/finding"
 )
 
-// cannotFollow reports that changes of the captured table r do not arrive. That fails `check`, but stops no other table.
+// cannotFollow reports that changes of the captured table r do not arrive. That stops no other table.
 func (k *Keeper) cannotFollow(r *relation, f finding.Finding) {
-	f.Severity, f.Tolerated = finding.Error, true
-	k.report(f)
+	k.warn(f)
 	if f.Table == r.String() {
 		f.Table = ""
 	}
@@ -20,15 +19,6 @@ func (k *Keeper) cannotFollow(r *relation, f finding.Finding) {
 		k.unfollowed = append(k.unfollowed, Unfollowed{Table: r.Table, Unlogged: r.unlogged})
 	}
 	k.unfollowed[at].Problem = joinLines(k.unfollowed[at].Problem, f)
-}
-
-// awaitsSetup is [Keeper.cannotFollow] for a step that an administrator may still take before the first start.
-func (k *Keeper) awaitsSetup(r *relation, f finding.Finding) {
-	if k.rehearsal != nil && !k.resumed {
-		k.warn(f)
-	} else {
-		k.cannotFollow(r, f)
-	}
 }
 
 // joinLines adds a finding to a line for `walpost status`, which is stored and so must stay short.
