@@ -34,6 +34,8 @@ type Table struct {
 	Truncated *envelope.Version `json:"truncated,omitempty"`
 	// Dropped is set for a partition that was dropped. Its topic is swept once the stream has reached this position.
 	Dropped LSN `json:"dropped,omitempty"`
+	// Hidden is set if a rule hides any of the table's columns. It outlasts the table's name.
+	Hidden *Hidden `json:"hidden,omitempty"`
 	// Warnings are what `walpost status` says about the table, by subject.
 	Warnings map[string]Warning `json:"warnings,omitempty"`
 }
@@ -49,7 +51,7 @@ type Warning struct {
 // empty reports whether there is nothing to remember.
 func (t *Table) empty() bool {
 	return t.OID == 0 && t.Shape == "" && len(t.Readings()) == 0 && len(t.Warnings) == 0 &&
-		t.Coverage == nil && t.Sweep == nil && t.Dropped == 0
+		t.Coverage == nil && t.Sweep == nil && t.Dropped == 0 && t.Hidden == nil
 }
 
 // String returns schema.table, unquoted.

@@ -8,7 +8,6 @@ import (
 
 	"github.com/jackc/pglogrepl"
 
-	"github.com/walpost/walpost/connector/internal/catalog"
 	"github.com/walpost/walpost/connector/internal/emit"
 	"github.com/walpost/walpost/connector/internal/plan"
 	"github.com/walpost/walpost/connector/internal/wal"
@@ -96,7 +95,7 @@ func (s *session) handle(ctx context.Context, messages []wal.Message) error {
 		}
 		return nil
 	case wal.Type:
-		return nil // The catalog is asked for the types that captured columns have.
+		return s.noteType(m)
 	default:
 		return s.unexpected(ctx, m)
 	}
@@ -154,6 +153,7 @@ func (s *session) begin(ctx context.Context, m *wal.Message) error {
 
 func (s *session) commit(ctx context.Context, end offsets.LSN) error {
 	t := &s.transaction
+	s.collisions.endTransaction()
 	fresh := s.step(offsets.Between(end))
 	if err := s.done(s.emitter.Boundary(ctx, plan.Boundary{End: true, XID: uint64(t.XID), LSN: uint64(end), Time: t.Time}, s.now)); err != nil {
 		return err
@@ -189,6 +189,9 @@ func (s *session) row(ctx context.Context, messages []wal.Message) error {
 	}
 	event := s.changeEvent(operations[m.Kind()], m.LSN)
 	event.Before, event.After, event.KeyOnly = c.Before, c.After, c.KeyOnly
+	if r.collides() {
+		s.collisions.follow(r, m.Kind(), c)
+	}
 	switch {
 	case s.state.Inherited != nil && s.at == s.state.Position:
 		return s.completeInherited(ctx, r, event, messages)
@@ -206,6 +209,9 @@ func (s *session) publishRow(ctx context.Context, r *relation, event *plan.Event
 	reselected, err := s.reread(ctx, r.table, messages)
 	if err != nil {
 		return err
+	}
+	if r.collides() {
+		return s.publishColliding(ctx, r, event, reselected, messages)
 	}
 	whole, err := s.emitter.Row(ctx, r.table, event, reselected)
 	if err == nil {
@@ -270,6 +276,7 @@ func (s *session) describe(ctx context.Context, m *wal.Message) error {
 	}
 	signals := &s.cfg.Signals
 	r := &relation{message: message, signals: signals.FromTable && signals.IsTable(message.Namespace, message.RelationName)}
+	r.key = s.relations[message.RelationID].keyAfter()
 	if s.relations == nil {
 		s.relations = map[uint32]*relation{}
 	}
@@ -286,21 +293,8 @@ func (s *session) relation(ctx context.Context, oid uint32) (*relation, error) {
 	if r == nil {
 		return nil, fmt.Errorf("the server sent a change to relation %d without describing it", oid)
 	}
-	if r.captured && r.table == nil {
-		return r, s.compile(ctx, r)
+	if r.captured && (r.table == nil || r.key.change != nil) {
+		return r, s.describeTable(ctx, r)
 	}
 	return r, nil
-}
-
-func (s *session) compile(ctx context.Context, r *relation) error {
-	describe := func(ctx context.Context) (*catalog.Table, error) { return s.catalog.Streamed(ctx, s.conn, r.message) }
-	source, err := describe(ctx)
-	if err != nil {
-		return err
-	}
-	if r.table, err = s.emitter.Table(ctx, source); err != nil {
-		return err
-	}
-	r.table.Describe = describe
-	return nil
 }

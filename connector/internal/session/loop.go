@@ -40,7 +40,7 @@ func (s *session) loop(ctx context.Context) error {
 	lingered := time.NewTimer(linger)
 	defer lingered.Stop()
 
-	err := s.repairTopics(ctx)
+	err := cmp.Or(s.repairTopics(ctx), s.defineNewTables(ctx))
 	if err == nil {
 		err = s.ship(ctx) // The first commit stores the offset, and confirms it.
 	}
@@ -76,7 +76,7 @@ func (s *session) loop(ctx context.Context) error {
 		case <-lingered.C:
 		case <-tick.C:
 			overdue = s.state.Position != s.shipped
-			err = cmp.Or(s.storeTopics(endsPerSecond), s.settleTruncations(ctx), s.forgetSeen(ctx, 0))
+			err = cmp.Or(s.storeTopics(endsPerSecond), s.reviewCoverage(ctx), s.forgetSeen(ctx, 0), s.refreshDefinitions(ctx))
 		case <-sample:
 			err = s.sample(ctx)
 		case <-heartbeat:
@@ -84,7 +84,7 @@ func (s *session) loop(ctx context.Context) error {
 		case result := <-s.backfills.Results():
 			err = s.backfills.Accept(ctx, result)
 		case <-s.watcher.changed:
-			err = s.follow(ctx)
+			err = cmp.Or(s.follow(ctx), s.defineNewTables(ctx))
 		case record := <-s.signals:
 			err = s.signalRecord(ctx, record)
 		case s.requests.waiting = <-s.requests.next():

@@ -11,7 +11,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -42,10 +41,7 @@ type Memory struct {
 	led atomic.Bool
 	// strikes counts the sessions in a row that ended because the server was silent.
 	strikes int
-	// attached holds each [attachmentID] that has been seen to, and renewAt is where the stream must begin anew for the last.
-	attached sync.Map
-	renewAt  offsets.LSN
-	topics   topicMemory
+	topics  topicMemory
 }
 
 // Led reports whether any session has been the leader.
@@ -75,8 +71,7 @@ type session struct {
 	shipped   offsets.Position
 	shippedAt time.Time
 
-	watcher     *watcher
-	attachments attachments
+	watcher *watcher
 	// captured is the tables that the watcher last found, in the order in which snapshots read them.
 	captured  []*offsets.Table
 	backfills *backfill.Runner
@@ -209,7 +204,7 @@ func (s *session) supervise(ctx context.Context, work func(context.Context) erro
 		spawn(s.backfills.Read)
 		spawn(s.requestReader())
 		spawn(s.publisher.Topics.Watch)
-		spawn(func(ctx context.Context) error { return s.watcher.run(ctx, s.db, patience, s.lookAround) })
+		spawn(func(ctx context.Context) error { return s.watcher.run(ctx, s.db, patience, s.askSynchronous) })
 		spawn(func(ctx context.Context) error { return runActionQuery(ctx, s.cfg.Heartbeat, s.db, s.log) })
 		spawn(func(ctx context.Context) error { return readSignalTopic(ctx, s.cfg, s.log, next, s.signals) })
 	}
