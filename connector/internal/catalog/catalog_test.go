@@ -67,7 +67,7 @@ func (f *fixture) relation(sql string) *pglogrepl.RelationMessage {
 
 func (f *fixture) streamed(relation *pglogrepl.RelationMessage) *catalog.Table {
 	f.Helper()
-	table, err := f.Streamed(f.Context(), f.conn, relation)
+	table, _, err := f.Streamed(f.Context(), f.conn, relation, nil)
 	stack.Check(f, "describing a streamed table", err)
 	return table
 }
@@ -256,5 +256,41 @@ func TestManyTablesAreDescribedInFewRoundTripsAsEachIsAlone(t *testing.T) {
 		if diff := cmp.Diff(f.current(fmt.Sprint("t", i+1)), all[i].Table); diff != "" {
 			t.Errorf("table %d differs from its description alone:\n%s", i+1, diff)
 		}
+	}
+}
+
+func TestOnlyAKeyThatNoImmediateIndexEnforcesIsDeferred(t *testing.T) {
+	t.Parallel()
+	f := setUp(t, "SELECT", stack.Properties{"message.key.columns": "public.custom.*:b"})
+	for _, test := range []struct {
+		table, constraints, rowKey string
+		deferred                   bool
+	}{
+		{"plain", "PRIMARY KEY (a), UNIQUE (b) DEFERRABLE", "a", false},
+		{"deferred", "PRIMARY KEY (a) DEFERRABLE", "a", true},
+		{"doubled", "PRIMARY KEY (a, b) DEFERRABLE, UNIQUE (b)", "a,b", false},
+		{"custom_deferred", "PRIMARY KEY (a), UNIQUE (b) DEFERRABLE", "a", true},
+		{"custom_immediate", "PRIMARY KEY (a) DEFERRABLE, UNIQUE (b)", "b", false},
+	} {
+		f.db.Exec(t, fmt.Sprintf("CREATE TABLE %s (a int NOT NULL, b int NOT NULL, %s)", test.table, test.constraints))
+		if table := f.current(test.table); table.KeyDeferred != test.deferred || names(table, table.RowKey) != test.rowKey {
+			t.Errorf("%s: deferred is %t, and the row key %s", test.table, table.KeyDeferred, names(table, table.RowKey))
+		}
+	}
+}
+
+func TestATypeThatWasNeverSeenGoesByItsName(t *testing.T) {
+	t.Parallel()
+	f := setUp(t, `CREATE EXTENSION hstore; CREATE DOMAIN amount AS bigint; CREATE TYPE mood AS ENUM ('ok'); CREATE TYPE size AS ENUM ('s');
+		CREATE TABLE t (a amount, m mood, ms mood[], s size, h hstore); CREATE PUBLICATION pub FOR ALL TABLES`)
+	relation := f.relation("INSERT INTO t DEFAULT VALUES")
+	f.NoteType(relation.Columns[0].DataType, "pg_catalog", "int8")
+	for i, name := range []string{"mood", "_mood", "size", "hstore"} {
+		f.NoteType(relation.Columns[i+1].DataType, "public", name)
+	}
+	f.db.Exec(t, `DROP TABLE t; DROP DOMAIN amount; DROP TYPE mood, size; DROP EXTENSION hstore;
+		CREATE TYPE mood AS ENUM ('good'); CREATE DOMAIN size AS int`)
+	if got, want := outline(f.streamed(relation)), "a bigint, m public.mood, ms public.mood[], s text, h hstore"; got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }

@@ -35,7 +35,7 @@ type storedType struct {
 	Type *Type  `json:"type"`
 }
 
-// Definition returns what [Catalog.AsStreamed] needs to know later of a table as it is described here.
+// Definition returns what [Catalog.Streamed] needs to know later of a table as it is described here.
 func (c *Catalog) Definition(table *Table) (json.RawMessage, error) {
 	s := stored{OID: table.OID, Indexes: table.Indexes}
 	for i, column := range table.Columns {
@@ -79,7 +79,7 @@ func (c *Catalog) Definitions(ctx context.Context, conn *pgx.Conn, oids []uint32
 	return definitions, nil
 }
 
-// readStored returns nil unless text is a sound definition of the table with this OID.
+// readStored returns nil unless text is a definition of the table with this OID.
 func readStored(text json.RawMessage, oid uint32) *stored {
 	var s stored
 	if json.Unmarshal(text, &s) != nil || s.OID != oid {

@@ -24,10 +24,10 @@ type KeyChange struct {
 	Narrowed, Rebuilt bool
 }
 
-// AsStreamed describes the table of a Relation message. Names and types come from the message, since the table may have
+// Streamed describes the table of a Relation message. Names and types come from the message, since the table may have
 // changed or gone since. The catalog adds what the message lacks, and then definition, an earlier [Catalog.Definition]
 // that may be nil, adds what the catalog has lost. The table has today's key.
-func (c *Catalog) AsStreamed(ctx context.Context, conn *pgx.Conn, relation *pglogrepl.RelationMessage,
+func (c *Catalog) Streamed(ctx context.Context, conn *pgx.Conn, relation *pglogrepl.RelationMessage,
 	definition json.RawMessage,
 ) (*Table, *KeyChange, error) {
 	table := &Table{
@@ -127,10 +127,4 @@ func compareKeys(former, current *Table, ahead bool) *KeyChange {
 		change.By = current.Indexes[0].Since
 	}
 	return change
-}
-
-// Streamed is [Catalog.AsStreamed] without a stored definition.
-func (c *Catalog) Streamed(ctx context.Context, conn *pgx.Conn, relation *pglogrepl.RelationMessage) (*Table, error) {
-	table, _, err := c.AsStreamed(ctx, conn, relation, nil)
-	return table, err
 }

@@ -53,7 +53,7 @@ func (s *session) describeTable(ctx context.Context, r *relation) error {
 		return nil
 	}
 	stored := s.state.Table(r.message.Namespace, r.message.RelationName)
-	current, change, err := s.catalog.AsStreamed(ctx, s.conn, r.message, stored.Definition)
+	current, change, err := s.catalog.Streamed(ctx, s.conn, r.message, stored.Definition)
 	if err != nil {
 		return err
 	}
@@ -78,7 +78,7 @@ func (s *session) describeTable(ctx context.Context, r *relation) error {
 		key.change = nil
 	}
 	r.table.Describe = func(ctx context.Context) (*catalog.Table, error) {
-		current, change, err := s.catalog.AsStreamed(ctx, s.conn, r.message, stored.Definition)
+		current, change, err := s.catalog.Streamed(ctx, s.conn, r.message, stored.Definition)
 		return key.choose(current, change), err
 	}
 	if !s.fresh() || key.phase == uncertainKey {
