@@ -26,10 +26,12 @@ const (
 	Write           Right = "Write"
 	Create          Right = "Create"
 	DescribeConfigs Right = "DescribeConfigs"
+	AlterConfigs    Right = "AlterConfigs"
 )
 
 var operations = map[Right]kmsg.ACLOperation{
-	Read: kmsg.ACLOperationRead, Write: kmsg.ACLOperationWrite, Create: kmsg.ACLOperationCreate, DescribeConfigs: kmsg.ACLOperationDescribeConfigs,
+	Read: kmsg.ACLOperationRead, Write: kmsg.ACLOperationWrite, Create: kmsg.ACLOperationCreate,
+	DescribeConfigs: kmsg.ACLOperationDescribeConfigs, AlterConfigs: kmsg.ACLOperationAlterConfigs,
 }
 
 // TopicAccess is a topic as one principal sees it.
