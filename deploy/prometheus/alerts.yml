@@ -10,9 +10,23 @@ groups:
           summary: walpost at {{ $labels.instance }} does not answer
           runbook: docs/runbook.md#walpostdown
 
+      - alert: WalpostNotScraped
+        expr: absent(up{job=~".*walpost.*"})
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: Prometheus finds no walpost to scrape
+          runbook: docs/runbook.md#walpostnotscraped
+
+      # Service discovery forgets a pod that is gone, and its series end without `up` ever being 0. So this rule and the
+      # next remember the names of the last 30 days. The subquery keeps that cheap, and the range before it sees
+      # the instances that ran too briefly for the subquery's steps.
       - alert: WalpostNoLeader
         expr: |
-          max by (job, namespace, name) (max_over_time(walpost_state{kind="connector", state="streaming"}[1d]))
+          max by (job, namespace, name) (
+            max_over_time(walpost_state{kind="connector", state="streaming"}[1d])
+            or max_over_time(walpost_state{kind="connector", state="streaming"}[30d:15m])
+          )
           unless
           max by (job, namespace, name) (walpost_state{kind="connector", state=~"streaming|snapshotting|stalled|failed|stopped"}) == 1
         for: 3m
@@ -20,6 +34,20 @@ groups:
         annotations:
           summary: No copy of connector {{ $labels.name }} reads its slot
           runbook: docs/runbook.md#walpostnoleader
+
+      - alert: WalpostSinkGone
+        expr: |
+          max by (job, namespace, name) (
+            max_over_time(walpost_state{kind="sink", state="streaming"}[1d])
+            or max_over_time(walpost_state{kind="sink", state="streaming"}[30d:15m])
+          )
+          unless
+          max by (job, namespace, name) (walpost_state{kind="sink"})
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: No instance of sink {{ $labels.name }} is running
+          runbook: docs/runbook.md#walpostsinkgone
 
       - alert: WalpostStalled
         expr: walpost_stalled == 1

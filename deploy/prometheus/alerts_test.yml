@@ -35,6 +35,44 @@ tests:
           - exp_labels: {severity: critical, name: alone}
             exp_annotations: {summary: No copy of connector alone reads its slot, runbook: "docs/runbook.md#walpostnoleader"}
 
+  - name: the pod of one sink is gone, and that of another is replaced
+    interval: 1m
+    input_series:
+      - {series: 'up{job="walpost", instance="a"}', values: 1 1 stale}
+      - {series: 'walpost_state{kind="sink", name="replica", instance="a", state="streaming"}', values: _ 1 stale}
+      - {series: 'walpost_state{kind="sink", name="history", instance="b", state="streaming"}', values: 1 1 stale}
+      - {series: 'walpost_state{kind="sink", name="history", instance="c", state="streaming"}', values: _ _ _ 0 1+0x9}
+    alert_rule_test:
+      - alertname: WalpostSinkGone
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, name: replica}
+            exp_annotations: {summary: No instance of sink replica is running, runbook: "docs/runbook.md#walpostsinkgone"}
+      - {alertname: WalpostNotScraped, eval_time: 6m, exp_alerts: []}
+
+  - name: every pod has been gone for two days
+    interval: 1m
+    input_series:
+      - {series: 'up{job="walpost", instance="a"}', values: 1+0x30 stale}
+      - {series: 'walpost_state{kind="connector", name="shop", instance="a", state="streaming"}', values: _ 1+0x29 stale}
+      - {series: 'walpost_state{kind="sink", name="replica", instance="a", state="streaming"}', values: _ 1+0x29 stale}
+    alert_rule_test:
+      - alertname: WalpostNoLeader
+        eval_time: 2d
+        exp_alerts:
+          - exp_labels: {severity: critical, name: shop}
+            exp_annotations: {summary: No copy of connector shop reads its slot, runbook: "docs/runbook.md#walpostnoleader"}
+      - alertname: WalpostSinkGone
+        eval_time: 2d
+        exp_alerts:
+          - exp_labels: {severity: critical, name: replica}
+            exp_annotations: {summary: No instance of sink replica is running, runbook: "docs/runbook.md#walpostsinkgone"}
+      - alertname: WalpostNotScraped
+        eval_time: 2d
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: Prometheus finds no walpost to scrape, runbook: "docs/runbook.md#walpostnotscraped"}
+
   - name: a stall and a failure
     interval: 1m
     input_series:
