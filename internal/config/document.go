@@ -65,15 +65,14 @@ func connectorPart(at Place, entries []*entry) *part {
 func parseDocument(file, text string, r *report) *document {
 	t := &tree{report: r, file: file}
 	before := len(r.mistakes)
-	text = codeFence.ReplaceAllString(text, "")
 	var roots []*yaml.Node
 	switch first := firstContent(text); {
 	case first == "":
-	case first[0] == '{' || first[0] == '[':
+	case isJSON(first):
 		if root := parseJSON(file, text, r); root != nil {
 			roots = append(roots, root)
 		}
-	case propertyLine.MatchString(first) || strings.EqualFold(filepath.Ext(file), ".properties"):
+	case isProperties(file, first):
 		if entries := parseProperties(file, text, r); entries != nil {
 			return &document{parts: []*part{connectorPart(Place{File: file}, entries)}}
 		}
@@ -94,11 +93,14 @@ func parseDocument(file, text string, r *report) *document {
 	return d
 }
 
-var (
-	propertyLine = regexp.MustCompile(`^(!|[\w.-]+[ \t]*=)`)
-	// codeFence comes along when a configuration is copied from Markdown.
-	codeFence = regexp.MustCompile("(?m)^```\\w*$")
-)
+var propertyLine = regexp.MustCompile(`^(!|[\w.-]+[ \t]*=)`)
+
+func isJSON(first string) bool { return strings.HasPrefix(first, "{") || strings.HasPrefix(first, "[") }
+
+// isProperties takes a file's name and its [firstContent].
+func isProperties(file, first string) bool {
+	return !isJSON(first) && (propertyLine.MatchString(first) || strings.EqualFold(filepath.Ext(file), ".properties"))
+}
 
 // firstContent returns the text after any comments at the start.
 func firstContent(text string) string {

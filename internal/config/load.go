@@ -27,7 +27,7 @@ const (
 
 // Load reads a file in any of the forms. Its error is an [*Error] with every mistake found.
 func Load(path string, options Options) (*Pipeline, error) {
-	text, err := readText(path)
+	text, err := readDocument(path)
 	if err != nil {
 		return nil, &Error{[]Remark{{Place: Place{File: path}, Message: "cannot read the file: " + err.Error()}}}
 	}
@@ -70,7 +70,7 @@ type loader struct {
 }
 
 func (l *loader) readWorker(path string) []*entry {
-	text, err := readText(path)
+	text, err := readDocument(path)
 	if err != nil {
 		l.fail(Place{File: path}, "", "cannot read the worker's configuration: %v", err)
 		return nil

@@ -102,10 +102,7 @@ func TestEveryFormAndEncodingGivesTheSameSource(t *testing.T) {
 		"BOM":            in(unicode.UTF8BOM),
 		"UTF-16LE":       in(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)),
 		"UTF-16BE":       in(unicode.UTF16(unicode.BigEndian, unicode.UseBOM)),
-		"UTF-16 bare":    in(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)),
-		"Windows-1252":   in(charmap.Windows1252),
 		"CRLF":           func(s string) string { return strings.ReplaceAll(s, "\n", "\r\n") },
-		"from Markdown":  func(s string) string { return "```text\n" + s + "```\n" },
 		"no final break": strings.TrimSpace,
 	}
 	for _, name := range []string{"connector.properties", "request.json", "flat.json", "strimzi.yaml", "pipeline.yaml"} {
@@ -120,6 +117,27 @@ func TestEveryFormAndEncodingGivesTheSameSource(t *testing.T) {
 				got.Source.Values.IncludeUnknown = false
 				wantSame(t, got.Source, want)
 			})
+		}
+	}
+}
+
+func TestAByteThatIsNotUTF8IsRefusedWithItsLine(t *testing.T) {
+	for _, name := range []string{"connector.properties", "request.json", "flat.json", "strimzi.yaml", "pipeline.yaml"} {
+		text, err := readText("testdata/forms/" + name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, start := range []string{"", "\uFEFF"} {
+			path := tempFile(t, name, start+"# one\r\n# caf\xE9\r\n"+text)
+			_, err = Load(path, Options{})
+			wantMistakes(t, err, path+": cannot read the file: line 2 has a byte that is not UTF-8")
+		}
+		latin1, _ := charmap.ISO8859_1.NewEncoder().String(text) // What fails to encode fails to load.
+		pipeline, err := Load(tempFile(t, "no-extension", latin1), Options{})
+		if name == "connector.properties" && err == nil {
+			wantSame(t, pipeline.Source.Database.Password, "pä55:#wörd")
+		} else if name == "connector.properties" || err == nil || !strings.Contains(err.Error(), "is not UTF-8") {
+			t.Errorf("%s in Latin-1: %v", name, err)
 		}
 	}
 }

@@ -13,9 +13,14 @@ var (
 )
 
 // NearMiss reports whether a pattern that does not match a dotted name was plainly meant to. The pattern may lack
-// the name's schema or table, have quotes or doubled backslashes, or use the wildcards of a shell or of LIKE.
+// the name's schema or table, have quotes, brackets or doubled backslashes, use the wildcards of a shell or of LIKE,
+// or have the name run together with another or with a database's.
 // A name that only differs by a letter is no near miss, since the pattern may be for one that is yet to be created.
 func (p *Pattern) NearMiss(name string) bool {
+	plain, lower := strings.ToLower(p.plain), strings.ToLower(name)
+	if strings.Count(plain, ".") > strings.Count(name, ".") && strings.Contains(plain, lower) && strings.Contains(name, ".") {
+		return true
+	}
 	for _, meant := range p.meanings() {
 		for rest, more := name, true; more; _, rest, more = strings.Cut(rest, ".") {
 			if matches, _ := meant.Match(rest); matches { // A pattern that times out is reported where it is used.
@@ -30,7 +35,8 @@ func (p *Pattern) NearMiss(name string) bool {
 func (p *Pattern) meanings() Patterns {
 	p.meantOnce.Do(func() {
 		source := strayMarks.Replace(p.source)
-		for _, source := range []string{source, bareWildcard.ReplaceAllString(source, "$1$2.*")} {
+		sources := append(strings.Fields(source), source, strings.Trim(source, "[]"), bareWildcard.ReplaceAllString(source, "$1$2.*"))
+		for _, source := range sources {
 			if meant, err := CompilePattern(source, true); err == nil {
 				p.meant = append(p.meant, meant)
 			}

@@ -110,7 +110,7 @@ func splitReference(reference string) (path, key string) {
 func (p *providers) fromFile(path, key string) (string, error) {
 	entries, ok := p.files[path]
 	if !ok {
-		text, err := readText(path)
+		text, err := readProperties(path)
 		if err != nil {
 			return "", fmt.Errorf("cannot read %s: %w", path, err)
 		}

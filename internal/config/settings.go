@@ -306,7 +306,10 @@ func indexFold(values []string, value string) int {
 }
 
 // patterns reads a list of expressions that ignore case, as Debezium's do.
-func (s *settings) patterns(name string) Patterns { return s.compileAll(name, s.text(name), true) }
+func (s *settings) patterns(name string) Patterns {
+	s.checkHidingPatterns(name)
+	return s.compileAll(name, s.text(name), true)
+}
 
 // exactPatterns reads a list of expressions that respect case, as Kafka's do.
 func (s *settings) exactPatterns(name string) Patterns {

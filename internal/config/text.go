@@ -10,9 +10,9 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // The limits of what is read. Real files are a thousandth of these.
@@ -48,37 +48,57 @@ func withoutPath(err error) error {
 	return err
 }
 
-// readText is [readFile] followed by [decodeText].
-func readText(path string) (string, error) {
+// readText reads a file that is UTF-8, or UTF-16 with a byte order mark.
+func readText(path string) (string, error) { return readAs(path, decodeText) }
+
+// readProperties reads a file in the format of Java's properties.
+func readProperties(path string) (string, error) { return readAs(path, decodeProperties) }
+
+// readDocument reads a configuration in any of its forms.
+func readDocument(path string) (string, error) {
+	return readAs(path, func(data []byte) (string, error) {
+		if isProperties(path, firstContent(lineEnds.Replace(string(data)))) {
+			return decodeProperties(data)
+		}
+		return decodeText(data)
+	})
+}
+
+func readAs(path string, decode func([]byte) (string, error)) (string, error) {
 	data, err := readFile(path)
 	if err != nil {
 		return "", err
 	}
-	return decodeText(data)
+	return decode(data)
 }
 
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
-// decodeText turns a file as some editor saved it into UTF-8 with line feeds and no byte order mark.
+// decodeText returns UTF-8 with line feeds and no byte order mark. Its error never quotes the text, which has secrets.
 func decodeText(data []byte) (string, error) {
-	data, err := encodingOf(data).NewDecoder().Bytes(data)
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil || bytes.IndexByte(data, 0) >= 0 {
 		return "", errors.New("it is not a text file; save it as UTF-8")
 	}
-	return lineEnds.Replace(strings.TrimLeft(string(data), "\uFEFF")), nil
+	text := lineEnds.Replace(string(data))
+	for i, line := range strings.Split(text, "\n") {
+		if !utf8.ValidString(line) {
+			return "", fmt.Errorf("line %d has a byte that is not UTF-8; save the file as UTF-8, and check that line", i+1)
+		}
+	}
+	return strings.TrimLeft(text, "\uFEFF"), nil
 }
 
-// encodingOf knows UTF-16 without a byte order mark by its first character, which in every form is ASCII.
-func encodingOf(data []byte) encoding.Encoding {
-	switch {
-	case len(data) < 2:
-	case data[0] == 0xFF && data[1] == 0xFE, data[0] != 0 && data[1] == 0:
-		return unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
-	case data[0] == 0xFE && data[1] == 0xFF, data[0] == 0 && data[1] != 0:
-		return unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
+// decodeProperties also takes Latin-1, which is the encoding that Java gives to this format.
+// A file that has any UTF-8 character beyond ASCII is not Latin-1, since that reading would garble the character.
+func decodeProperties(data []byte) (string, error) {
+	text, err := decodeText(data)
+	if err == nil || bytes.ContainsFunc(data, func(c rune) bool { return c >= utf8.RuneSelf && c != utf8.RuneError }) {
+		return text, err
 	}
-	if utf8.Valid(data) {
-		return encoding.Nop
+	data, err = charmap.Windows1252.NewDecoder().Bytes(data) // It agrees with Latin-1 on every letter.
+	if err != nil {
+		return "", err
 	}
-	return charmap.Windows1252 // It agrees with Latin-1, the encoding of Java's .properties, on every letter.
+	return decodeText(data)
 }

@@ -20,13 +20,16 @@ func readFilter(s *settings) Operation {
 }
 
 func readReplaceField(s *settings) Operation {
-	either := func(name, older string) []string {
+	either := func(name, older string) string {
 		if s.isSet(name) {
-			return s.list(name)
+			return name
 		}
-		return s.list(older)
+		return older
 	}
-	replace := ReplaceField{Include: either("include", "whitelist"), Exclude: either("exclude", "blacklist"), Renames: map[string]string{}}
+	replace := ReplaceField{
+		Include: s.list(either("include", "whitelist")), Exclude: s.hiddenNames(either("exclude", "blacklist")),
+		Renames: map[string]string{},
+	}
 	for _, item := range s.list("renames") {
 		from, to := s.pair("renames", item, "old:new")
 		replace.Renames[from] = to
@@ -90,7 +93,7 @@ func readHoistField(s *settings) Operation {
 
 func readMaskField(s *settings) Operation {
 	s.require("fields")
-	return MaskField{s.list("fields"), s.text("replacement")}
+	return MaskField{s.hiddenNames("fields"), s.text("replacement")}
 }
 
 func readInsertField(s *settings) Operation {
@@ -174,5 +177,5 @@ func readInsertHeader(s *settings) Operation {
 
 func readDropHeaders(s *settings) Operation {
 	s.require("headers")
-	return DropHeaders{s.list("headers")}
+	return DropHeaders{s.hiddenNames("headers")}
 }

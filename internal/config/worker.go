@@ -158,7 +158,7 @@ func readUsers(s *settings) map[string]Secret {
 		return nil
 	}
 	users := map[string]Secret{}
-	text, err := readText(path)
+	text, err := readProperties(path)
 	if err != nil {
 		s.fail(name, "cannot read %s: %v", path, err)
 		return users

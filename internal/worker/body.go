@@ -43,8 +43,10 @@ func readBody(r *http.Request, into any, shape string) error {
 // decode never quotes the text, which may hold secrets.
 func decode(text []byte, into any, shape string) error {
 	text = bytes.TrimPrefix(text, []byte("\uFEFF"))
-	if !utf8.Valid(text) {
-		return refusef(http.StatusBadRequest, "The body is not UTF-8; save it as that")
+	for i, line := range bytes.Split(text, []byte("\n")) {
+		if !utf8.Valid(line) {
+			return refusef(http.StatusBadRequest, "The body is not UTF-8, on line %d; save it as that", i+1)
+		}
 	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, new(json.RawMessage))); ok {
 		return refusef(http.StatusBadRequest, "The body is not valid JSON, on line %d. It must be like %s",
