@@ -5,12 +5,14 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"maps"
 	"net"
 	"net/url"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -80,7 +82,7 @@ func ConnectReplication(ctx context.Context, db config.Database, purpose string,
 	err = login(ctx, db, true, func(db config.Database) error {
 		cfg, err := configure(ctx, db, purpose, all)
 		if err == nil {
-			cfg.RuntimeParams["replication"] = "database"
+			cfg.RuntimeParams["replication"], cfg.DialFunc = "database", dialFunc(db, true)
 			conn, err = pgconn.ConnectConfig(ctx, &cfg.Config)
 		}
 		return err
@@ -145,17 +147,7 @@ func route(cfg *pgconn.Config, db config.Database) {
 	if db.Address.IsValid() {
 		cfg.LookupFunc = func(context.Context, string) ([]string, error) { return []string{db.Address.String()}, nil }
 	}
-	dialer := &net.Dialer{KeepAliveConfig: keepAlive}
-	if !db.IsTarget { // A target that waits for a lock rightly stops taking what a sink sends.
-		dialer.Control = limitUnacknowledged
-	}
-	cfg.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
-		conn, err := dialer.DialContext(ctx, network, address)
-		if err == nil && db.WrapConn != nil {
-			conn = db.WrapConn(conn)
-		}
-		return conn, err
-	}
+	cfg.DialFunc = dialFunc(db, false)
 	if db.SSLMode == config.SSLDisable || isSocket(db) {
 		return
 	}
@@ -174,6 +166,24 @@ func route(cfg *pgconn.Config, db config.Database) {
 		cfg.TLSConfig, cfg.Fallbacks = secure, []*pgconn.FallbackConfig{{Host: cfg.Host, Port: cfg.Port}}
 	default:
 		cfg.TLSConfig = secure
+	}
+}
+
+func dialFunc(db config.Database, replication bool) pgconn.DialFunc {
+	dialer := &net.Dialer{KeepAliveConfig: keepAlive}
+	if replication {
+		dialer.Control = func(network, address string, socket syscall.RawConn) error {
+			return errors.Join(limitUnacknowledged(network, address, socket), narrowLocalStream(network, address, socket))
+		}
+	} else if !db.IsTarget { // A target that waits for a lock rightly stops taking what a sink sends.
+		dialer.Control = limitUnacknowledged
+	}
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := dialer.DialContext(ctx, network, address)
+		if err == nil && db.WrapConn != nil {
+			conn = db.WrapConn(conn)
+		}
+		return conn, err
 	}
 }
 

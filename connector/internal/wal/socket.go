@@ -13,8 +13,6 @@ const (
 	// So it grows in a stream of more than 2 MB a second, and delays a slower one hardly at all.
 	busyRate              = 2 << 10
 	leastPause, mostPause = time.Millisecond, 10 * time.Millisecond
-	// localWindow is the receive buffer for a server on this machine. Across a network it would limit the rate.
-	localWindow = 32 << 10
 )
 
 // pacedSocket reads in large pieces, beneath TLS. The walsender writes each message by itself, and a packet and
@@ -22,6 +20,7 @@ const (
 //
 // That saves the wake-ups. It saves the packets only while the server's kernel may not send, and so joins what is written.
 // With a large buffer that is up to the congestion window, which is luck; a small buffer is full early in each pause.
+// So postgres.ConnectReplication gives a small buffer to the socket of a server on this machine.
 type pacedSocket struct {
 	net.Conn
 	// patience is how long a read may wait. Until it is set, reads pass straight through.
@@ -62,14 +61,7 @@ func (s *pacedSocket) Read(p []byte) (int, error) {
 }
 
 // pace ends the passing through.
-func (s *pacedSocket) pace(patience time.Duration) {
-	s.patience = patience
-	if server, ok := s.RemoteAddr().(*net.TCPAddr); ok && server.IP.IsLoopback() {
-		if tcp, ok := s.Conn.(*net.TCPConn); ok {
-			_ = tcp.SetReadBuffer(localWindow) // It works without.
-		}
-	}
-}
+func (s *pacedSocket) pace(patience time.Duration) { s.patience = patience }
 
 // fill reads until the buffer is full, or a read is short.
 func (s *pacedSocket) fill() error {
