@@ -13,12 +13,6 @@ func (s *Source) Hides(schema, table, column string) (bool, error) {
 	return name != "", err
 }
 
-// Truncates reports whether a column.truncate.to.N.chars property selects a column.
-func (s *Source) Truncates(schema, table, column string) (bool, error) {
-	name, err := firstMatch(lengthMatchers(s.Values.Truncations), schema+"."+table+"."+column)
-	return name != "", err
-}
-
 // HidesColumns reports whether there is any rule that excludes, masks, hashes or truncates columns by name.
 func (s *Source) HidesColumns() bool { return len(s.concealers())+len(s.Values.Truncations) > 0 }
 

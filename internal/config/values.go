@@ -21,6 +21,8 @@ type Values struct {
 	// Truncations and Masks are the column.truncate.to.N.chars and column.mask.with.N.chars properties.
 	Truncations, Masks []LengthRule
 	Hashes             []HashRule
+	// Hiding holds the patterns of those three kinds of rule, by property. A hash property is named without its salt.
+	Hiding map[string]Patterns
 	// PropagateColumns is column.propagate.source.type, and PropagateTypes datatype.propagate.source.type.
 	// Each is nil if it is not set.
 	PropagateColumns, PropagateTypes Matcher

@@ -18,6 +18,7 @@ const (
 
 func readValues(s *settings) Values {
 	const maxMoneyDigits = 18
+	hiding := map[string]Patterns{}
 	return Values{
 		Decimal:          choice[DecimalMode](s, "decimal.handling.mode"),
 		Time:             choice[TimeMode](s, "time.precision.mode"),
@@ -30,9 +31,10 @@ func readValues(s *settings) Values {
 		OnFailure:        choice[FailureMode](s, "event.converting.failure.handling.mode"),
 		SchemaNames:      choice[Adjustment](s, "schema.name.adjustment.mode"),
 		FieldNames:       choice[Adjustment](s, "field.name.adjustment.mode"),
-		Truncations:      readLengthRules(s, truncateRule),
-		Masks:            readLengthRules(s, maskRule),
-		Hashes:           readHashRules(s),
+		Truncations:      readLengthRules(s, truncateRule, hiding),
+		Masks:            readLengthRules(s, maskRule, hiding),
+		Hashes:           readHashRules(s, hiding),
+		Hiding:           hiding,
 		PropagateColumns: s.matcher("column.propagate.source.type"),
 		PropagateTypes:   s.matcher("datatype.propagate.source.type"),
 		Keys:             readKeyRules(s),
@@ -62,7 +64,7 @@ func readPlaceholder(s *settings) []byte {
 	return decoded
 }
 
-func readLengthRules(s *settings, row string) []LengthRule {
+func readLengthRules(s *settings, row string, hiding map[string]Patterns) []LengthRule {
 	const maxLength = 1 << 30
 	var rules []LengthRule
 	for _, digits := range s.captures(row) {
@@ -70,8 +72,9 @@ func readLengthRules(s *settings, row string) []LengthRule {
 		length, err := strconv.ParseUint(digits, 10, 31)
 		if err != nil || length > maxLength {
 			s.fail(name, "the length in its name must be a whole number from 0 to %d", maxLength)
-		} else if columns := s.matcher(name); columns != nil {
-			rules = append(rules, LengthRule{columns, int(length)})
+		} else if columns := s.patterns(name); columns != nil {
+			hiding[name] = columns
+			rules = append(rules, LengthRule{columns.Match, int(length)})
 		}
 	}
 	slices.SortStableFunc(rules, func(a, b LengthRule) int { return cmp.Compare(a.Length, b.Length) })
@@ -83,7 +86,7 @@ var hashAlgorithms = []string{
 	"SHA3-224", "SHA3-256", "SHA3-384", "SHA3-512",
 }
 
-func readHashRules(s *settings) []HashRule {
+func readHashRules(s *settings, hiding map[string]Patterns) []HashRule {
 	var rules []HashRule
 	for _, parts := range s.allCaptures(hashRule) {
 		name := "column.mask.hash." + parts[0] + ".with.salt." + parts[1]
@@ -94,8 +97,10 @@ func readHashRules(s *settings) []HashRule {
 		})
 		if known < 0 {
 			s.fail(name, "the algorithm in its name must be %s", oneOf(hashAlgorithms))
-		} else if columns := s.matcher(name); columns != nil {
-			rules = append(rules, HashRule{Columns: columns, Algorithm: hashAlgorithms[known], Salt: Secret(parts[1]), V2: v2})
+		} else if columns := s.patterns(name); columns != nil {
+			shown := "column.mask.hash." + parts[0] + ".with.salt.<salt>"
+			hiding[shown] = append(hiding[shown], columns...)
+			rules = append(rules, HashRule{Columns: columns.Match, Algorithm: hashAlgorithms[known], Salt: Secret(parts[1]), V2: v2})
 		}
 	}
 	return rules

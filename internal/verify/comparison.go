@@ -95,7 +95,7 @@ func (c *comparison) pair(ctx context.Context) error {
 	if err := errors.Join(c.source.prepare(ctx), c.target.prepare(ctx)); err != nil {
 		return err
 	}
-	published, err := c.view.Describe(ctx, c.source.conn, c.table.OID)
+	published, err := c.view.Describe(ctx, c.source.conn, c.table.OID, c.connector.state.HiddenNames(c.table.OID))
 	if err != nil {
 		return err
 	}

@@ -29,8 +29,8 @@ import (
 
 // View is the source as the connector sees it. It is an interface because the connector's stages are internal to it.
 type View interface {
-	// Describe returns what is published of a table now.
-	Describe(ctx context.Context, conn *pgx.Conn, oid uint32) (*Published, error)
+	// Describe returns what is published of a table now. Hidden is the table's [offsets.State.HiddenNames].
+	Describe(ctx context.Context, conn *pgx.Conn, oid uint32, hidden map[int16][]string) (*Published, error)
 	// AwaitVisible returns once new queries see transactions that have been streamed.
 	AwaitVisible(ctx context.Context, conn *pgx.Conn, xids []uint32) error
 }

@@ -88,10 +88,10 @@ func (c *Compiler) keyColumn(table *catalog.Table, index int, inRows *column) *c
 
 // valueColumn returns nil for a column that is not published.
 func (c *Compiler) valueColumn(table *catalog.Table, index int) (*column, error) {
-	if ok, err := c.cfg.Capture.Column(table.Schema, table.Name, table.Columns[index].Name); !ok {
+	column, like := c.newColumn(table, index)
+	if excluded, err := column.excluded(); excluded || err != nil {
 		return nil, err
 	}
-	column, like := c.newColumn(table, index)
 	rules, err := column.findRules()
 	if err != nil {
 		return nil, err

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/walpost/walpost/connector/internal/convert"
@@ -16,7 +17,7 @@ type rules struct {
 // firstRule returns the first rule that selects the column.
 func firstRule[R any](rules []R, columns func(R) config.Matcher, c *column) (*R, error) {
 	for i, rule := range rules {
-		if ok, err := columns(rule)(c.table.String() + "." + c.Name); ok || err != nil {
+		if ok, err := columns(rule)(cmp.Or(c.HiddenAs, c.table.String()+"."+c.Name)); ok || err != nil {
 			return &rules[i], err
 		}
 	}
@@ -51,6 +52,16 @@ func (r rules) hide(c *column, converter *convert.Converter) {
 	default:
 		converter.Truncate(r.cut.Length)
 	}
+}
+
+// excluded reports whether the column filters leave the column out, under its own name or another that it goes by.
+func (c *column) excluded() (bool, error) {
+	cfg, table := c.compiler.cfg, c.table
+	captured, err := cfg.Capture.Column(table.Schema, table.Name, c.Name)
+	if !captured || c.HiddenAs == "" || cfg.Signals.IsTable(table.Schema, table.Name) {
+		return !captured, err
+	}
+	return cfg.Capture.Columns.Exclude.Match(c.HiddenAs)
 }
 
 // checkHiddenKey refuses a key that shows a column which the row images hide. Masking the key instead would make
