@@ -3,7 +3,6 @@
 package topics
 
 import (
-	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -17,27 +16,49 @@ import (
 	"github.com/walpost/walpost/integration/stack"
 )
 
-// withPolicy returns the address of a broker that refuses to create a topic with a setting that refuses is true of.
+// withPolicy returns the address of a broker that gives no topic a setting that refuses is true of.
 func withPolicy(t *testing.T, refuses func(name, value string) bool) string {
-	violates := func(topic kmsg.CreateTopicsRequestTopic) bool {
-		return slices.ContainsFunc(topic.Configs, func(c kmsg.CreateTopicsRequestTopicConfig) bool { return refuses(c.Name, *c.Value) })
-	}
 	return stack.SharedKafka(t).EditingProxy(t, func(request kmsg.Request) func(kmsg.Response) {
-		create := request.(*kmsg.CreateTopicsRequest)
 		refused := map[string]bool{}
-		for _, topic := range create.Topics {
-			refused[topic.Topic] = violates(topic)
-			create.ValidateOnly = create.ValidateOnly || violates(topic)
+		judge := func(validateOnly *bool, topic, name string, value *string) {
+			if refuses(name, *value) {
+				refused[topic], *validateOnly = true, true
+			}
 		}
-		return func(response kmsg.Response) {
-			topics := response.(*kmsg.CreateTopicsResponse).Topics
-			for i := range topics {
-				if refused[topics[i].Topic] && topics[i].ErrorCode == 0 {
-					topics[i].ErrorCode, topics[i].ErrorMessage = kerr.PolicyViolation.Code, new("the plan forbids a setting")
+		switch request := request.(type) {
+		case *kmsg.CreateTopicsRequest:
+			for _, topic := range request.Topics {
+				for _, setting := range topic.Configs {
+					judge(&request.ValidateOnly, topic.Topic, setting.Name, setting.Value)
+				}
+			}
+		case *kmsg.IncrementalAlterConfigsRequest:
+			for _, topic := range request.Resources {
+				for _, setting := range topic.Configs {
+					judge(&request.ValidateOnly, topic.ResourceName, setting.Name, setting.Value)
 				}
 			}
 		}
-	}, kmsg.CreateTopics).Addr
+		return func(response kmsg.Response) { reportViolations(response, refused) }
+	}, kmsg.CreateTopics, kmsg.IncrementalAlterConfigs).Addr
+}
+
+func reportViolations(response kmsg.Response, refused map[string]bool) {
+	report := func(topic string, code *int16, message **string) {
+		if refused[topic] && *code == 0 {
+			*code, *message = kerr.PolicyViolation.Code, new("the plan forbids a setting")
+		}
+	}
+	switch response := response.(type) {
+	case *kmsg.CreateTopicsResponse:
+		for i, topic := range response.Topics {
+			report(topic.Topic, &response.Topics[i].ErrorCode, &response.Topics[i].ErrorMessage)
+		}
+	case *kmsg.IncrementalAlterConfigsResponse:
+		for i, topic := range response.Resources {
+			report(topic.ResourceName, &response.Resources[i].ErrorCode, &response.Resources[i].ErrorMessage)
+		}
+	}
 }
 
 func number(text string) int {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/walpost/walpost/internal/cluster"
 	"github.com/walpost/walpost/internal/kafka"
 )
 
@@ -16,6 +17,13 @@ var pinned = context.WithValue(context.Background(), pinnedKey{}, true)
 func (b *Batch) Pin(partition int32) {
 	record := &b.records[len(b.records)-1]
 	record.Context, record.Partition = pinned, partition
+}
+
+// Extents returns where topics begin and end now.
+func (t *Topics) Extents(ctx context.Context, names ...string) (map[string]*cluster.Extent, error) {
+	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
+	defer cancel()
+	return cluster.Extents(ctx, t.producer, names...)
 }
 
 // Partitions asks how many partitions a topic has.

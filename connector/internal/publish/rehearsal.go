@@ -116,7 +116,7 @@ func (r *Rehearsal) Compare(ctx context.Context, p *Publisher) (finding.List, er
 	}
 	for _, name := range existing {
 		if topic, ok := described[name]; ok && topic.Err == nil {
-			r.compareTopic(name, admin[name], topic.Settings, brokers)
+			r.compareTopic(name, admin[name], r.enlarged(name, admin[name], topic.Settings), brokers)
 		}
 	}
 	const perRequest = 100 // A controller limits the partitions that one request may ask for.
@@ -127,6 +127,15 @@ func (r *Rehearsal) Compare(ctx context.Context, p *Publisher) (finding.List, er
 	}
 	err = r.checkRequests(ctx, p)
 	return r.found, err
+}
+
+// enlarged returns a topic's settings as they would be once [Topics.Enlarge] had raised Kafka's default limit.
+func (r *Rehearsal) enlarged(name string, access kafka.TopicAccess, settings map[string]string) map[string]string {
+	_, configured := r.specs[name].Settings[limitSetting]
+	if configured || settings[limitSetting] != strconv.Itoa(cluster.DefaultLimit) || len(access.Lacks(kafka.AlterConfigs)) > 0 {
+		return settings
+	}
+	return merged(settings, map[string]string{limitSetting: strconv.Itoa(cluster.LargeLimit)})
 }
 
 // checkRequests only warns, since a connector streams without its request topic.
