@@ -17,8 +17,8 @@ type Sweep struct {
 	Cut
 	// Below is above the version of every stale record, and not above that of any row of the table.
 	Below envelope.Version `json:"below"`
-	// Cause is why the rows are gone, as a value of [envelope.HeaderMissed].
-	Cause string `json:"cause"`
+	// Cause is why the rows are gone.
+	Cause envelope.Missed `json:"cause"`
 	// Partition and Offset are where the search resumes.
 	Partition int32 `json:"partition,omitempty"`
 	Offset    int64 `json:"offset,omitempty"`

@@ -15,6 +15,7 @@ import (
 
 var (
 	errAltered = errors.New("it is being altered again and again")
+	errGaveWay = errors.New("a statement was waiting for its table")
 	errNoKey   = errors.New("it has no key to read it by; name a unique NOT NULL column as surrogate-key, or ask for a blocking snapshot")
 )
 

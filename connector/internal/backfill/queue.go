@@ -101,25 +101,35 @@ func (r *Runner) first() (*offsets.Table, *offsets.Backfill) {
 }
 
 // choose takes up the backfill whose turn it is.
-func (r *Runner) choose() {
-	if r.settled = true; r.job != nil || r.state.Signals.Paused {
-		return
+func (r *Runner) choose(ctx context.Context) error {
+	if r.job != nil || r.state.Signals.Paused {
+		r.settled = true
+		return nil
 	}
 	table, backfill := r.first()
 	if backfill == nil {
-		return
+		r.settled = true
+		return nil
 	}
-	if r.from = backfill.From; r.state.Position.Commit < r.from {
-		r.settled = false
-		return
+	r.from = backfill.From
+	if r.state.Position.Commit < r.from {
+		return nil
 	}
 	if backfill.Since == nil {
+		if backfill.Filter == "" {
+			cuts, err := r.emitter.Cuts(ctx, table)
+			if err != nil {
+				return err
+			}
+			backfill.Cut = cuts[table]
+		}
 		// What is streamed from here on may supersede a row, and so must not fall below the floor.
 		backfill.Since = new(r.state.ChangeVersion(r.state.Horizon + 1))
 		r.state.Touch(table)
 	}
-	r.job = &job{stored: table, backfill: backfill, next: *backfill, afresh: true}
+	r.job, r.settled = &job{stored: table, backfill: backfill, next: *backfill, afresh: true}, true
 	r.log.Info("backfill started", "table", table.String(), "signal", backfill.Signal, "rows_done", backfill.Rows)
+	return nil
 }
 
 // leave stops work on the running backfill. What is published of it stays so.
@@ -155,8 +165,8 @@ func (r *Runner) conclude(ctx context.Context, table *offsets.Table, b *offsets.
 		outcome.Failure = failure.Error()
 		monitor.From(ctx).CountError(monitor.SnapshotFailed)
 		r.emitter.Log(slog.LevelError, "backfill failed", "table", outcome.Table, "signal", b.Signal, "rows", b.Rows, "error", failure)
-		if b.Floor {
-			table.OID = 0 // The topic lacks its rows, so the next start takes it for a new table again.
+		if b.Floor || b.Owed() {
+			table.OID = 0 // The topic lacks rows, so the table is taken for a new table again.
 		}
 	}
 	more := r.state.Conclude(outcome)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -14,6 +15,7 @@ import (
 	"github.com/walpost/walpost/connector/internal/query"
 	"github.com/walpost/walpost/connector/internal/visibility"
 	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/internal/giveway"
 	"github.com/walpost/walpost/internal/postgres"
 	"github.com/walpost/walpost/internal/retry"
 	"github.com/walpost/walpost/offsets"
@@ -54,6 +56,10 @@ type reader struct {
 	log     *slog.Logger
 	catalog *catalog.Catalog
 
+	watcher *giveway.Watcher
+	// losses counts the reads in a row that were aborted for a statement that was waiting for the table.
+	losses int
+
 	conn   *pgx.Conn
 	layout *layout
 	marks  watermarks
@@ -61,6 +67,7 @@ type reader struct {
 }
 
 func (r *reader) close() {
+	r.watcher.Close()
 	if r.conn != nil {
 		postgres.Close(r.conn)
 		r.conn = nil
@@ -94,6 +101,9 @@ func (r *reader) read(req request) (*chunk, error) {
 		r.layout = nil
 		c, err = r.transact(ctx, &req)
 	}
+	if errors.Is(err, errGaveWay) {
+		return nil, err // The connection is closed.
+	}
 	closesAt, closeErr := r.marks.close(ctx, r.conn, &req)
 	if err != nil {
 		return nil, query.Explain(err, req.table.Schema, req.table.Name)
@@ -110,14 +120,32 @@ func (r *reader) largest() int {
 }
 
 // transact reads a chunk in a transaction that cannot write, and is rolled back with whatever a filter may have set.
-//
-// Each statement has its own snapshot, taken after the table's lock. An earlier one sees no more than a later one,
-// so the snapshot that is returned vouches for the rows.
+// A chunk can take long if it has a filter or its key has no index, and is then given up for a migration.
 func (r *reader) transact(ctx context.Context, req *request) (*chunk, error) {
 	defer func() { _ = r.conn.PgConn().Exec(ctx, "ROLLBACK").Close() }() // If it fails the session is closed.
-	if err := r.conn.PgConn().Exec(ctx, "BEGIN READ ONLY").Close(); err != nil {
+	results, err := r.conn.PgConn().Exec(ctx, "BEGIN READ ONLY; SELECT pg_backend_pid()").ReadAll()
+	if err != nil {
 		return nil, err
 	}
+	pid, err := strconv.ParseInt(string(results[1].Rows[0][0]), 10, 32)
+	if err != nil {
+		return nil, err
+	}
+	reading, abort := context.WithCancel(ctx)
+	defer abort()
+	watch := r.watcher.Watch(ctx, giveway.Read{PIDs: []int32{int32(pid)}, Abort: abort, Timeout: giveway.Timeout(r.losses)})
+	c, err := r.readChunk(reading, req)
+	if watch.End().Aborted && err != nil {
+		r.losses++
+		return nil, errGaveWay
+	}
+	r.losses = 0
+	return c, err
+}
+
+// readChunk runs in a transaction. Each statement has its own snapshot, taken after the table's lock. An earlier one
+// sees no more than a later one, so the snapshot that is returned vouches for the rows.
+func (r *reader) readChunk(ctx context.Context, req *request) (*chunk, error) {
 	var err error
 	if r.layout == nil {
 		if r.layout, err = r.describe(ctx, req); err != nil {

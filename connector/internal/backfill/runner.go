@@ -18,6 +18,7 @@ import (
 	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/internal/failpoint"
+	"github.com/walpost/walpost/internal/giveway"
 	"github.com/walpost/walpost/internal/progress"
 	"github.com/walpost/walpost/offsets"
 	"github.com/walpost/walpost/signal"
@@ -89,7 +90,10 @@ type Result struct {
 func New(cfg *config.Source, db config.Database, log *slog.Logger, tables *catalog.Catalog, state *offsets.State, emitter *emit.Emitter) *Runner {
 	return &Runner{
 		cfg: cfg, log: log, state: state, emitter: emitter,
-		reader:   reader{cfg: cfg, db: db, log: log, catalog: tables, marks: watermarks{cfg: cfg, log: log}},
+		reader: reader{
+			cfg: cfg, db: db, log: log, catalog: tables,
+			watcher: giveway.NewWatcher(db, log), marks: watermarks{cfg: cfg, log: log},
+		},
 		requests: make(chan request, 1), results: make(chan Result, 1),
 	}
 }
@@ -117,13 +121,15 @@ func (r *Runner) Read(ctx context.Context) error {
 func (r *Runner) Results() <-chan Result { return r.results }
 
 // Advance starts the next read, if one is due. The read ends with ctx.
-func (r *Runner) Advance(ctx context.Context) {
+func (r *Runner) Advance(ctx context.Context) error {
 	if !r.settled && r.state.Position.Commit >= r.from {
-		r.choose()
+		if err := r.choose(ctx); err != nil {
+			return err
+		}
 	}
 	j := r.job
 	if j == nil || r.abandon != nil || j.exhausted || len(j.windows) >= maxWindows {
-		return
+		return nil
 	}
 	r.awaited = &window{Window: signal.Open[tuple.Row](r.state.Unseen)}
 	j.windows = append(j.windows, r.awaited)
@@ -134,6 +140,7 @@ func (r *Runner) Advance(ctx context.Context) {
 	req.ctx, r.abandon = context.WithCancel(ctx)
 	j.afresh = false
 	r.requests <- req
+	return nil
 }
 
 // Accept takes a result into its window.
@@ -144,6 +151,10 @@ func (r *Runner) Accept(ctx context.Context, result Result) error {
 	switch {
 	case w == nil || ctx.Err() != nil:
 		return ctx.Err()
+	case errors.Is(result.err, errGaveWay):
+		r.log.Info("a backfill gave way to a statement that was waiting for its table", "table", j.stored.String())
+		r.rewind()
+		return nil
 	case result.err != nil:
 		if j.faults++; j.faults > maxFaults || (!fault.Transient(result.err) && !errors.Is(result.err, errAltered)) {
 			return r.conclude(ctx, j.stored, j.backfill, result.err)

@@ -37,6 +37,8 @@ type Emitter struct {
 	routing routing
 	// unlimited is set while a change is encoded for the dead-letter topic, and so may have any size.
 	unlimited bool
+	// sweepScheduled is set until the sweeper has heard of a new sweep.
+	sweepScheduled bool
 
 	transaction   transaction
 	heartbeats    fixed[plan.Heartbeat]

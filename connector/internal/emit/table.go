@@ -100,7 +100,7 @@ func (e *Emitter) Announce(t *Table, version envelope.Version) error {
 	}
 	shape := t.plan.Shape
 	shape.Since = version
-	value, err := json.Marshal(envelope.Control{Format: envelope.ControlFormat, Table: &shape})
+	value, err := envelope.Control{Table: &shape}.Encode()
 	if err != nil {
 		return fmt.Errorf("describing table %s: %w", t.name, err)
 	}
@@ -130,12 +130,5 @@ func (e *Emitter) floor(t *Table, floor envelope.Floor) {
 	if e.describes(t) {
 		floor.Topic, floor.Schema, floor.Name = t.Topic.Name, t.Schema, t.Name
 		e.batch.AddFloor(floor)
-	}
-}
-
-// EndRead notes that a snapshot or a backfill has published every row of a table.
-func (e *Emitter) EndRead(t *Table, reading *offsets.Reading) {
-	if reading.Floor {
-		e.floor(t, envelope.Floor{Version: *reading.Since, Cause: envelope.FloorSnapshot, Request: reading.Signal})
 	}
 }

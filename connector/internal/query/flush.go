@@ -2,6 +2,7 @@ package query
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -22,42 +23,66 @@ const OwnMessage = "__walpost.canary"
 // Under synchronous_commit=off a query sees a commit that a crash may yet lose, so a row that was read from a table
 // may be published only after this call.
 func AwaitFlush(ctx context.Context, conn *pgx.Conn, cfg *config.Source) (offsets.LSN, error) {
-	// On a busy server another session's commit flushes the log within this time.
-	const promptAfter = 3 * time.Millisecond
-	inserted, flushed, err := logEnds(ctx, conn)
-	prompted := false
-	for pause := time.Millisecond; err == nil && flushed < inserted; pause = min(2*pause, 20*time.Millisecond) {
-		if pause > promptAfter && !prompted {
+	// On a busy server, another session's commit flushes the log within a moment.
+	promptAt := time.Now().Add(3 * time.Millisecond)
+	if cfg.Signals.ReadOnly { // The WAL writer gets its three rounds first.
+		promptAt = time.Now().Add(600 * time.Millisecond)
+	}
+	first, err := readLogState(ctx, conn)
+	latest, prompted := first, false
+	for pause := time.Millisecond; err == nil && !latest.covers(first, conn); pause = min(2*pause, 20*time.Millisecond) {
+		if !prompted && time.Now().After(promptAt) {
 			prompted = true
 			err = promptFlush(ctx, conn, cfg)
 		} else {
 			err = retry.Sleep(ctx, pause)
 		}
 		if err == nil {
-			flushed, err = Flushed(ctx, conn)
+			latest, err = readLogState(ctx, conn)
 		}
 	}
 	if err != nil {
 		return 0, fmt.Errorf("waiting for the server to flush its log: %w", err)
 	}
-	return flushed, nil
+	return latest.flushed, nil
 }
 
-// logEnds returns how far the log is written, and how far it is on disk. A standby replays only what is on disk.
-func logEnds(ctx context.Context, conn *pgx.Conn) (inserted, flushed offsets.LSN, err error) {
+// logState is which transactions have ended, how far the log was written just after, and how far it is on disk.
+type logState struct {
+	snapshot          string
+	inserted, flushed offsets.LSN
+}
+
+// durableKey is where a connection's custom data has the last snapshot whose commits were all on disk.
+const durableKey = "walpost durable snapshot"
+
+// covers reports whether the commits of an earlier state are on disk. Reading a table may itself write to the log, by
+// pruning pages. That needs no flush while no transaction ends.
+func (s logState) covers(earlier logState, conn *pgx.Conn) bool {
+	return s.flushed >= earlier.inserted || conn.PgConn().CustomData()[durableKey] == earlier.snapshot
+}
+
+func readLogState(ctx context.Context, conn *pgx.Conn) (logState, error) {
+	// A standby replays only what is on disk.
 	const sql = `
-		SELECT (CASE WHEN standby THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_insert_lsn() END)::text,
+		SELECT pg_current_snapshot()::text,
+			(CASE WHEN standby THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_insert_lsn() END)::text,
 			(CASE WHEN standby THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_flush_lsn() END)::text
 		FROM pg_is_in_recovery() AS standby`
-	var insertedText, flushedText []byte
-	if err := conn.QueryRow(ctx, sql).Scan(&insertedText, &flushedText); err != nil {
-		return 0, 0, err
+	var (
+		s                 logState
+		inserted, flushed []byte
+	)
+	if err := conn.QueryRow(ctx, sql).Scan(&s.snapshot, &inserted, &flushed); err != nil {
+		return s, err
 	}
-	if err := inserted.UnmarshalText(insertedText); err != nil {
-		return 0, 0, err
+	if err := errors.Join(s.inserted.UnmarshalText(inserted), s.flushed.UnmarshalText(flushed)); err != nil {
+		return s, err
 	}
-	err = flushed.UnmarshalText(flushedText)
-	return inserted, flushed, err
+	if s.flushed >= s.inserted {
+		conn.PgConn().CustomData()[durableKey] = s.snapshot
+	}
+	return s, nil
 }
 
 // promptFlush commits a transaction that changes no table. The log may end in records that nobody is waiting for,
