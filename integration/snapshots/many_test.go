@@ -46,19 +46,15 @@ func TestSmallTablesAreCommittedWhileTheSnapshotGoesOn(t *testing.T) {
 	}
 }
 
-func TestTablesThatAreLockedTogetherAreEachJudgedAlone(t *testing.T) {
+func TestTablesThatAreDescribedTogetherAreEachJudgedAlone(t *testing.T) {
 	const tables = 70 // more than share a round trip
 	r := audit.New(t, numbered(tables))
 	valve := r.Valve()
 	first := valve.HoldAt("SET TRANSACTION SNAPSHOT")
 	r.Launch()
 	first.Await()
-	r.Exec("DROP TABLE t003") // It cannot be locked, so another snapshot is taken.
-	second := valve.HoldAt("SET TRANSACTION SNAPSHOT")
+	r.Exec("DROP TABLE t003; ALTER TABLE t005 ALTER id TYPE bigint; ALTER TABLE t067 ALTER id TYPE bigint")
 	first.Release()
-	second.Await()
-	r.Exec("ALTER TABLE t005 ALTER id TYPE bigint; ALTER TABLE t067 ALTER id TYPE bigint")
-	second.Release()
 	r.AwaitLine("snapshot failed", "public.t003")
 	r.AwaitLine("msg=streaming")
 	for _, i := range []int{1, 4, 5, 64, 65, 66, 67, 70} {

@@ -126,7 +126,6 @@ func TestRowsDeletedDuringAGapLeaveTheSink(t *testing.T) {
 	midway := valve.HoldAt("row 4500.")
 	r.Launch()
 	midway.Await()
-	r.AwaitLine("level=WARN", "other consumers")
 	r.Await("rows of the new snapshot", func() bool { return len(r.Records(r.Topic("accounts"))) > 5100 })
 	r.Kill()
 	midway.Release()

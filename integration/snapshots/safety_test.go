@@ -152,20 +152,6 @@ func TestSnapshotIsTakenAgainIfItsExporterEndsBeforeTheImport(t *testing.T) {
 	r.Expect("orders", order1, order2)
 }
 
-func TestRewriteWaitsForTheSnapshotOfItsTable(t *testing.T) {
-	r := audit.NewPrivate(t, nil, audit.Accounts(3)+orders)
-	firstTable := r.Valve().HoldAt("row 2.")
-	r.Launch()
-	firstTable.Await()
-	migration := r.Session("SELECT")
-	rewritten := migration.Go("ALTER TABLE orders ALTER id TYPE bigint")
-	r.DB.Await(t, "SELECT wait_event_type = 'Lock' FROM pg_stat_activity WHERE pid = $1", migration.Pid())
-	firstTable.Release()
-	r.AwaitLine("msg=streaming")
-	<-rewritten
-	r.Expect("orders", order1, order2)
-}
-
 func TestRowSecurityIsAnErrorAndNotAnEmptyTable(t *testing.T) {
 	r := audit.New(t, orders+"ALTER TABLE orders ENABLE ROW LEVEL SECURITY; CREATE PUBLICATION ready FOR TABLE orders, fence",
 		properties{"publication.name": "ready"})

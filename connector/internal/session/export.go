@@ -148,6 +148,7 @@ func (s *session) importSnapshot(ctx context.Context, export wal.Export, due []*
 	env := snapshot.Env{
 		Config: s.cfg, Log: s.log, Catalog: s.catalog, State: s.state, Emitter: s.emitter, Conn: s.conn,
 		Synchronous: s.stream != nil && s.stream.Synchronous(),
+		Streaming:   s.replication != nil, ReadAgain: s.readAgain,
 	}
 	var err error
 	s.snapshot, err = snapshot.Import(ctx, env, s.db, export, tables)

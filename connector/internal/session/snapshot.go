@@ -12,6 +12,8 @@ import (
 
 func unfinished(table *offsets.Table) bool { return len(table.Snapshots) > 0 }
 
+func unasked(backfill *offsets.Backfill) bool { return backfill.Signal == "" }
+
 func (s *session) noteSnapshotsDue() {
 	s.snapshotDue = slices.ContainsFunc(slices.Collect(s.state.All()), unfinished)
 }
@@ -50,6 +52,38 @@ func (s *session) snapshotIfDue(ctx context.Context) error {
 			return err
 		}
 		s.noteSnapshotsDue()
+		if s.stream == nil && s.snapshotDue {
+			if err := s.followWithoutStream(ctx); err != nil {
+				return err
+			}
+		}
 	}
+	if s.stream == nil {
+		sweeper := s.newSweeper()
+		defer sweeper.Close()
+		return sweeper.Finish(ctx)
+	}
+	return nil
+}
+
+// followWithoutStream looks at the tables again before a snapshot that no stream follows goes on. A migration may have
+// renamed or replaced a table, and nothing else would notice.
+func (s *session) followWithoutStream(ctx context.Context) error {
+	tables, err := s.watcher.latest(ctx, s.conn)
+	if err != nil {
+		return err
+	}
+	if err := s.reconcile(ctx, tables); err != nil {
+		return err
+	}
+	// The backfill of a new table would wait for a stream.
+	for _, table := range s.captured {
+		if slices.ContainsFunc(table.Backfills, unasked) {
+			table.Backfills = slices.DeleteFunc(table.Backfills, unasked)
+			table.Snapshots = append(table.Snapshots, &offsets.Snapshot{Reading: offsets.Reading{Floor: true}})
+			s.state.Touch(table)
+		}
+	}
+	s.noteSnapshotsDue()
 	return nil
 }

@@ -3,36 +3,16 @@ package snapshot
 import (
 	"bytes"
 	"context"
-	"errors"
 	"slices"
-	"sync/atomic"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-	"golang.org/x/sync/errgroup"
-
 	"github.com/walpost/walpost/connector/internal/plan"
-	"github.com/walpost/walpost/connector/internal/query"
 	"github.com/walpost/walpost/connector/internal/tuple"
 	"github.com/walpost/walpost/internal/failpoint"
-	"github.com/walpost/walpost/internal/panics"
-	"github.com/walpost/walpost/internal/progress"
 )
 
-const (
-	blockSize = 256 << 10
-	// shipEvery is how long rows may wait for a batch to fill.
-	shipEvery = time.Second
-)
-
-// block is whole lines of one part's COPY.
-type block struct {
-	lines []byte
-	part  int
-	// last is set on a part's last block, and rows is then how many the part had.
-	last bool
-	rows int64
-}
+// shipEvery is how long rows may wait for a batch to fill.
+const shipEvery = time.Second
 
 // held is the latest row. Its marker depends on whether another follows, so it waits until that is known, and so does
 // the progress that would count it as published.
@@ -42,123 +22,54 @@ type held struct {
 	then []func(context.Context) error
 }
 
-// copyTable has the readers copy a table's parts, and publishes their rows as they come.
-func (s *Snapshot) copyTable(ctx context.Context, j *job) error {
-	if err := s.releaseBefore(ctx, j); err != nil {
-		return err
-	}
-	if s.begun && !s.shipped { // Consumers need not wait for small tables to fill a batch.
-		if err := s.ship(ctx); err != nil {
-			return err
-		}
-	}
-	selection, err := s.begin(ctx, j)
-	if err != nil {
-		return err
-	}
-	meter := progress.Start(s.env.Log, "snapshot", j.stored.String(), j.progress.Rows, j.progress.Total)
-	defer meter.Close()
-
-	copying, cancel := context.WithCancel(ctx)
-	defer cancel()
-	group, copying := errgroup.WithContext(copying)
-	blocks := make(chan block, len(s.readers))
-	statements := make([]string, len(j.parts))
-	for i, p := range j.parts {
-		statements[i] = "COPY (" + selection + query.Where(j.source.RowFilter, p.condition) + ") TO STDOUT"
-	}
-	var next atomic.Int64
-	for _, conn := range s.readers {
-		group.Go(panics.Guard(func() error {
-			for i := int(next.Add(1)) - 1; i < len(statements); i = int(next.Add(1)) - 1 {
-				w := &blockWriter{ctx: copying, blocks: blocks, buffers: s.buffers, block: block{part: i}}
-				if err := w.copy(conn, statements[i]); err != nil {
-					return err
-				}
-			}
-			return nil
-		}))
-	}
-	if err = s.publishAll(ctx, copying, j, blocks, meter); err != nil {
-		cancel()
-		_ = group.Wait() // They fail because we stop them.
-		return err
-	}
-	return group.Wait()
-}
-
 func (s *Snapshot) ship(ctx context.Context) error {
 	s.shipped = s.begun
 	return s.env.Emitter.Ship(ctx)
 }
 
-// releaseBefore finishes the tables before j at once, if it is plain that j has rows.
-func (s *Snapshot) releaseBefore(ctx context.Context, j *job) error {
-	if s.held.job == nil || j.query != "" || j.source.RowFilter != "" || j.progress.Left != nil {
-		return nil
-	}
-	var rows bool
-	if err := s.readers[0].QueryRow(ctx, "SELECT EXISTS (SELECT FROM "+j.sql.From+")", pgx.QueryExecModeExec).Scan(&rows); err != nil || !rows {
-		return err
-	}
-	return s.release(ctx, plan.LastInTable)
-}
-
-func (s *Snapshot) begin(ctx context.Context, j *job) (string, error) {
-	selection, err := s.selection(ctx, j)
-	if err != nil {
-		return "", err
-	}
-	if err := j.split(ctx, s.readers[0]); err != nil {
-		return "", err
-	}
-	if j.progress.Total, err = query.Estimate(ctx, s.readers[0], selection+query.Where(j.source.RowFilter)); err != nil {
-		return "", err
-	}
-	if j.table, err = s.env.Emitter.Table(ctx, j.source); err != nil {
-		return "", err
-	}
-	if j.progress.Since == nil {
-		j.progress.Since = new(s.event.Version)
-	} else {
-		s.env.Log.Info("resuming a table's snapshot", "table", j.stored.String(), "rows", j.progress.Rows)
-	}
-	s.env.State.Touch(j.stored)
-	return selection, errors.Join(s.env.Emitter.Announce(j.table, s.event.Version),
-		s.notify(ctx, "IN_PROGRESS", "current_collection_in_progress", j.stored.String(), "data_collections", s.names()))
-}
-
-// publishAll returns once every part has ended, or copying has.
-func (s *Snapshot) publishAll(ctx, copying context.Context, j *job, blocks <-chan block, meter *progress.Meter) error {
-	for open := len(j.parts); open > 0; {
+// publishAll returns once blocks is closed.
+func (s *Snapshot) publishAll(ctx context.Context, j *job, blocks <-chan block) error {
+	for {
+		var err error
 		select {
-		case b := <-blocks:
-			j.parts[b.part].promised = false
-			rows, err := s.publish(ctx, j, b.lines)
-			if err == nil && b.last {
-				open--
-				err = s.afterHeld(ctx, func(ctx context.Context) error { return s.partDone(ctx, j, b.part, b.rows) })
+		case b, open := <-blocks:
+			if !open {
+				return nil
 			}
-			if err == nil && b.last && s.held.job == j && slices.ContainsFunc(j.parts, func(p part) bool { return p.promised }) {
-				err = s.release(ctx, plan.Snapshot)
-			}
-			if err != nil {
-				return err
-			}
-			meter.Add(rows)
-			if cap(b.lines) == blockSize {
-				s.buffers <- b.lines[:0]
-			}
+			err = s.publishBlock(ctx, j, b)
 		case <-s.shipDue:
-			meter.Add(0) // A snapshot that is stuck reports too.
-			if err := s.ship(ctx); err != nil {
-				return err
-			}
-		case <-copying.Done():
-			return ctx.Err()
+			j.meter.Add(0) // A snapshot that is stuck reports too.
+			err = s.ship(ctx)
+		}
+		if err != nil {
+			return err
 		}
 	}
-	return nil
+}
+
+func (s *Snapshot) publishBlock(ctx context.Context, j *job, b block) error {
+	j.parts[b.part].promised = false
+	rows, err := s.publish(ctx, j, b.lines)
+	if err != nil {
+		return err
+	}
+	j.meter.Add(rows)
+	if cap(b.lines) == blockSize {
+		select {
+		case s.buffers <- b.lines[:0]:
+		default: // It was in a backlog.
+		}
+	}
+	if !b.last {
+		return nil
+	}
+	j.parts[b.part].read = true
+	j.unread--
+	err = s.afterHeld(ctx, func(ctx context.Context) error { return s.partDone(ctx, j, b.part, b.rows) })
+	if err == nil && s.held.job == j && slices.ContainsFunc(j.parts, func(p part) bool { return p.promised }) {
+		return s.release(ctx, plan.Snapshot)
+	}
+	return err
 }
 
 // publish adds all but the last of lines to the batch, and holds that one. It returns how many there were.
@@ -249,48 +160,4 @@ func (s *Snapshot) partDone(ctx context.Context, j *job, index int, rows int64) 
 	}
 	s.env.State.Touch(j.stored)
 	return nil
-}
-
-// blockWriter gathers the output of one COPY. PostgreSQL sends each line as a message, and each message is one Write.
-type blockWriter struct {
-	ctx     context.Context
-	blocks  chan<- block
-	buffers <-chan []byte
-	block   block
-}
-
-func (w *blockWriter) copy(conn *pgx.Conn, statement string) error {
-	tag, err := conn.PgConn().CopyTo(w.ctx, w, statement)
-	if err != nil {
-		return err
-	}
-	w.block.last, w.block.rows = true, tag.RowsAffected()
-	return w.send()
-}
-
-func (w *blockWriter) Write(line []byte) (int, error) {
-	if len(w.block.lines) > 0 && len(w.block.lines)+len(line) > blockSize {
-		if err := w.send(); err != nil {
-			return 0, err
-		}
-	}
-	if w.block.lines == nil {
-		select {
-		case w.block.lines = <-w.buffers:
-		default:
-			w.block.lines = make([]byte, 0, blockSize)
-		}
-	}
-	w.block.lines = append(w.block.lines, line...)
-	return len(line), nil
-}
-
-func (w *blockWriter) send() error {
-	select {
-	case w.blocks <- w.block:
-		w.block.lines = nil
-		return nil
-	case <-w.ctx.Done():
-		return w.ctx.Err()
-	}
 }

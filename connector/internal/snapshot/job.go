@@ -12,6 +12,7 @@ import (
 	"github.com/walpost/walpost/connector/internal/emit"
 	"github.com/walpost/walpost/connector/internal/query"
 	"github.com/walpost/walpost/internal/postgres"
+	"github.com/walpost/walpost/internal/progress"
 	"github.com/walpost/walpost/offsets"
 )
 
@@ -25,11 +26,24 @@ type job struct {
 	// query is the user's SELECT, if there is one. Key is what the table is split by, and nil if it has no key or a query.
 	query string
 	key   *query.Key
+	// obstacle is why the table cannot be read as the snapshot sees it, if it cannot.
+	obstacle error
 
-	table *emit.Table
-	parts []part
+	// These are set when the table's turn has come. Unread counts the parts whose rows have yet to come.
+	table  *emit.Table
+	meter  *progress.Meter
+	parts  []part
+	unread int
+	// spooled is set if the rows are read from a copy that the server makes.
+	spooled bool
 	// begun is set once a row is published.
 	begun bool
+}
+
+func (j *job) closeMeter() {
+	if j.meter != nil {
+		j.meter.Close()
+	}
 }
 
 // jobError is the failure of one table.
@@ -47,18 +61,13 @@ func (j *job) failed(err error) error {
 	if _, ok := errors.AsType[*jobError](err); ok {
 		return err
 	}
-	if code := postgres.Code(err); j.query == "" && (code == postgres.UndefinedTable || code == postgres.UndefinedColumn) {
-		err = errAltered
-	}
 	return &jobError{j, query.Explain(err, j.stored.Schema, j.stored.Name)}
 }
 
-// selection returns the SELECT for a job's rows, without a WHERE clause. The readers are then set up to run it.
+// selection returns the SELECT for a job's rows, without a WHERE clause. The first reader is then set up to run it.
 func (s *Snapshot) selection(ctx context.Context, j *job) (string, error) {
-	for _, reader := range s.readers {
-		if _, err := reader.Exec(ctx, query.SearchPath(j.key, j.query != "")); err != nil {
-			return "", err
-		}
+	if _, err := s.readers[0].Exec(ctx, query.SearchPath(j.key, j.query != "")); err != nil {
+		return "", err
 	}
 	from := j.sql.From
 	var offered func(string) bool

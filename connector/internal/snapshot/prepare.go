@@ -8,37 +8,29 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/walpost/walpost/connector/internal/catalog"
 	"github.com/walpost/walpost/connector/internal/query"
 )
 
-// preparedAtOnce is how many tables share each round trip. It stays small, since an ALTER that comes between
-// the first reader's lock and the last's holds up both itself and us.
+// preparedAtOnce is how many tables share each round trip.
 const preparedAtOnce = 64
 
-// prepareAll locks and describes the tables, and keeps those that can be read under this snapshot.
+// prepareAll describes the tables as the snapshot sees them, and gives up those that do not exist. It keeps no lock,
+// so a description counts only once [Snapshot.lock] has found the table unchanged.
 func (s *Snapshot) prepareAll(ctx context.Context) error {
-	captured := slices.DeleteFunc(slices.Clone(s.jobs), func(j *job) bool { return !slices.Contains(j.stored.Snapshots, j.progress) })
+	captured := slices.DeleteFunc(slices.Clone(s.jobs), func(j *job) bool {
+		return !slices.Contains(j.stored.Snapshots, j.progress)
+	})
 	var ready []*job
 	for jobs := range slices.Chunk(captured, preparedAtOnce) {
-		obstacles, err := s.prepare(ctx, jobs)
-		if err != nil {
+		if err := s.prepare(ctx, jobs); err != nil {
 			return jobs[0].failed(err)
 		}
 		for _, j := range jobs {
-			switch err := obstacles[j]; {
-			case errors.Is(err, catalog.ErrNoTable):
-				if err := s.conclude(ctx, j, err); err != nil {
-					return err
-				}
-			case errors.Is(err, errAltered):
-				s.env.Log.Info("a table was rewritten after the snapshot was taken, and gets another", "table", j.stored.String())
-			case err != nil:
-				return j.failed(err)
-			default:
+			if !errors.Is(j.obstacle, catalog.ErrNoTable) {
 				ready = append(ready, j)
+			} else if err := s.conclude(ctx, j, j.obstacle); err != nil {
+				return err
 			}
 		}
 	}
@@ -46,89 +38,29 @@ func (s *Snapshot) prepareAll(ctx context.Context) error {
 	return nil
 }
 
-// prepare returns why some of the tables cannot be read. After an error the sessions are of no more use.
-func (s *Snapshot) prepare(ctx context.Context, jobs []*job) (map[*job]error, error) {
-	conn, obstacles := s.readers[0], map[*job]error{}
-	unhindered := func() []*job {
-		return slices.DeleteFunc(slices.Clone(jobs), func(j *job) bool { return obstacles[j] != nil })
-	}
-	named, err := query.DescribeAll(ctx, conn, oidsOf(jobs))
-	if err != nil {
-		return nil, err
-	}
-	for i, j := range jobs {
-		if j.sql = named[i]; j.sql == nil {
-			obstacles[j] = catalog.ErrNoTable
-		}
-	}
-	jobs = unhindered()
-	for _, reader := range s.readers {
-		if err := lock(ctx, reader, jobs); err != nil {
-			return nil, err
-		}
-	}
-	if err := findRewritten(ctx, conn, jobs, obstacles); err != nil {
-		return nil, err
-	}
-	jobs = unhindered()
-	described, err := s.env.Catalog.CurrentAll(ctx, conn, oidsOf(jobs))
-	if err != nil {
-		return nil, err
-	}
-	for i, j := range jobs {
-		if obstacles[j] = described[i].Err; obstacles[j] == nil {
-			obstacles[j] = j.settle(described[i].Table, s.env.Config.Snapshot.Overrides)
-		}
-	}
-	return obstacles, nil
-}
-
-func oidsOf(jobs []*job) []uint32 {
+func (s *Snapshot) prepare(ctx context.Context, jobs []*job) error {
+	conn := s.readers[0]
 	oids := make([]uint32, len(jobs))
 	for i, j := range jobs {
 		oids[i] = j.stored.OID
 	}
-	return oids
-}
-
-// lock locks the tables in turn. Its error names the one at which it stopped.
-func lock(ctx context.Context, conn *pgx.Conn, jobs []*job) error {
-	statements := make([]string, len(jobs))
+	named, err := query.DescribeAll(ctx, conn, oids)
+	if err != nil {
+		return err
+	}
+	described, err := s.env.Catalog.CurrentAll(ctx, conn, oids)
+	if err != nil {
+		return err
+	}
 	for i, j := range jobs {
-		statements[i] = j.sql.Lock()
+		j.sql, j.obstacle = named[i], described[i].Err
+		if j.sql == nil {
+			j.obstacle = catalog.ErrNoTable
+		} else if j.obstacle == nil {
+			j.obstacle = j.settle(described[i].Table, s.env.Config.Snapshot.Overrides)
+		}
 	}
-	results, locked := conn.PgConn().Exec(ctx, strings.Join(statements, "; ")), 0
-	for results.NextResult() && results.ResultReader().Read().Err == nil {
-		locked++
-	}
-	err := results.Close()
-	if err != nil && locked < len(jobs) {
-		return jobs[locked].failed(err)
-	}
-	return err
-}
-
-// findRewritten finds the tables that were renamed, rewritten or truncated since the snapshot. The last two read as
-// empty under it.
-func findRewritten(ctx context.Context, conn *pgx.Conn, jobs []*job, obstacles map[*job]error) error {
-	// The row of pg_class is as the snapshot sees it, and the two functions tell of now.
-	unchanged := `
-		SELECT to_regclass($2) IS NOT DISTINCT FROM $1::oid AND NOT EXISTS (
-			SELECT FROM pg_class
-			WHERE ` + query.InTree("oid") + `
-			AND relfilenode <> 0 AND relfilenode IS DISTINCT FROM pg_relation_filenode(oid))`
-	var batch pgx.Batch
-	for _, j := range jobs {
-		batch.Queue(unchanged, j.stored.OID, j.sql.Name).QueryRow(func(row pgx.Row) error {
-			var same bool
-			err := row.Scan(&same)
-			if !same {
-				obstacles[j] = errAltered
-			}
-			return err
-		})
-	}
-	return conn.SendBatch(ctx, &batch).Close()
+	return unlock(ctx, conn)
 }
 
 // settle decides by which SELECT or key the table is read.

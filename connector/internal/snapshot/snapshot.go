@@ -3,6 +3,9 @@
 // The same routine serves the first start, a blocking signal and a snapshot that was interrupted: export a snapshot,
 // stream up to its point, copy the ranges of keys that are still to do. What changed in the finished ranges
 // meanwhile has then been streamed.
+//
+// Only the table that is being read is locked, and only until a statement waits for that lock. The copy then goes on
+// under the same snapshot if the statement has left the table's rows readable, and otherwise under the next.
 package snapshot
 
 import (
@@ -10,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -27,6 +31,7 @@ import (
 	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/internal/failpoint"
+	"github.com/walpost/walpost/internal/giveway"
 	"github.com/walpost/walpost/internal/monitor"
 	"github.com/walpost/walpost/internal/postgres"
 	"github.com/walpost/walpost/offsets"
@@ -43,6 +48,10 @@ type Env struct {
 	Conn *pgx.Conn
 	// Synchronous is set if commits may wait for the stream, with their locks held.
 	Synchronous bool
+	// Streaming is set if a stream brings the published rows up to date.
+	Streaming bool
+	// ReadAgain schedules another read of a whole table.
+	ReadAgain func(ctx context.Context, table *offsets.Table, id, cause string) error
 }
 
 // Snapshot is an imported snapshot, and the tables that are to be read under it.
@@ -54,6 +63,16 @@ type Snapshot struct {
 	readers  []*pgx.Conn
 	imported visibility.Snapshot
 	jobs     []*job
+	cuts     map[*offsets.Table]*offsets.Cut
+
+	// The watcher knows the readers by their pids, and aborts them by closing their sockets.
+	watcher *giveway.Watcher
+	pids    []int32
+	sockets []net.Conn
+	// spent is set once no further table may be read under this snapshot.
+	spent bool
+	// publishErr is the error of publishing, which an abort of the readers must not hide.
+	publishErr error
 
 	event plan.Event
 	held  held
@@ -67,6 +86,7 @@ type Snapshot struct {
 // Import opens the sessions that will read the first unfinished snapshot of each of tables. It reads no table yet.
 func Import(ctx context.Context, env Env, db config.Database, export wal.Export, tables []*offsets.Table) (*Snapshot, error) {
 	s := &Snapshot{Point: export.Point, env: env, event: plan.Event{Op: envelope.OpRead, Time: time.Now()}}
+	s.watcher = giveway.NewWatcher(db, env.Log)
 	for _, table := range tables {
 		s.jobs = append(s.jobs, &job{stored: table, progress: table.Snapshots[0]})
 	}
@@ -87,20 +107,26 @@ func (s *Snapshot) connect(ctx context.Context, db config.Database, name string)
 		if err != nil {
 			return err
 		}
-		s.readers = append(s.readers, conn)
-		// A further reader may queue behind an ALTER that waits for the first, and any behind one whose commit waits
-		// for the stream. The server can see neither deadlock.
-		patience := "0"
-		if i > 0 || s.env.Synchronous {
-			patience = "'10s'"
+		s.readers, s.sockets = append(s.readers, conn), append(s.sockets, conn.PgConn().Conn())
+		timeout := "0"
+		if i > 0 {
+			timeout = "'100ms'"
+		} else if s.env.Synchronous {
+			// The lock's holder may be a commit that waits for the stream. The server cannot see that deadlock.
+			timeout = "'10s'"
 		}
-		if _, err := conn.Exec(ctx, begin+"; SET LOCAL lock_timeout = "+patience); err != nil {
+		if _, err := conn.Exec(ctx, begin+"; SET LOCAL lock_timeout = "+timeout+"; SAVEPOINT "+savepoint); err != nil {
 			// Which code a server gives for that depends on its version, and on how far the session had come in ending.
 			if code := postgres.Code(err); code == "42704" || code == "22023" || code == "55000" {
 				return fmt.Errorf("%w: %w", wal.ErrExportLost, err)
 			}
 			return err
 		}
+		var pid int32
+		if err := conn.QueryRow(ctx, "SELECT pg_backend_pid()").Scan(&pid); err != nil {
+			return err
+		}
+		s.pids = append(s.pids, pid)
 	}
 	var err error
 	s.imported, err = visibility.Current(ctx, s.readers[0])
@@ -109,13 +135,11 @@ func (s *Snapshot) connect(ctx context.Context, db config.Database, name string)
 
 // Close ends the sessions, and with them their locks.
 func (s *Snapshot) Close() {
+	s.watcher.Close()
 	for _, conn := range s.readers {
 		postgres.Close(conn)
 	}
 }
-
-// errAltered means that a table was dropped, renamed or altered after the snapshot was exported.
-var errAltered = errors.New("it was altered after the snapshot was taken")
 
 // Copy publishes the tables' rows under version. It may leave some of them unfinished, for another snapshot:
 // that is no error.
@@ -132,9 +156,6 @@ func (s *Snapshot) Copy(ctx context.Context, version envelope.Version) error {
 		return s.finish(ctx, begun)
 	case !ok || ctx.Err() != nil || fault.Transient(err):
 		return err
-	case errors.Is(err, errAltered):
-		s.env.Log.Info("taking another snapshot", "cause", err)
-		return nil
 	case failed.job.progress.Signal == "":
 		return err
 	}
@@ -158,14 +179,32 @@ func (s *Snapshot) copyAll(ctx context.Context) error {
 	if err := errors.Join(s.notify(ctx, "STARTED"), s.notify(ctx, "DATA_COLLECTIONS_RESOLVED", "data_collections", s.names())); err != nil {
 		return err
 	}
+	if err := s.takeCuts(ctx); err != nil {
+		return err
+	}
 	// A reader holds one buffer and may have another waiting, which bounds memory.
 	s.shipDue, s.buffers = time.Tick(shipEvery), make(chan []byte, 2*len(s.readers)+1)
 	for _, j := range s.jobs {
 		if err := s.copyTable(ctx, j); err != nil {
 			return j.failed(err)
 		}
+		if s.spent && j != s.jobs[len(s.jobs)-1] {
+			return s.release(ctx, plan.LastInTable)
+		}
 	}
 	return s.release(ctx, plan.Last)
+}
+
+// takeCuts notes where the tables' topics end. The stream waits, so that holds until each table's turn.
+func (s *Snapshot) takeCuts(ctx context.Context) (err error) {
+	var tables []*offsets.Table
+	for _, j := range s.jobs {
+		if j.query == "" {
+			tables = append(tables, j.stored)
+		}
+	}
+	s.cuts, err = s.env.Emitter.Cuts(ctx, tables...)
+	return err
 }
 
 // finish reports the end, unless there is more to come.
@@ -197,6 +236,9 @@ func (s *Snapshot) conclude(ctx context.Context, j *job, failure error) error {
 	case failure != nil:
 		outcome.Failure, status = failure.Error(), "SQL_EXCEPTION"
 		monitor.From(ctx).CountError(monitor.SnapshotFailed)
+		if j.progress.Owed() {
+			j.stored.OID = 0 // The topic lacks rows, so the table is taken for a new table again.
+		}
 		s.env.Emitter.Log(slog.LevelError, "snapshot failed", "table", outcome.Table, "signal", outcome.Signal, "error", failure)
 	case j.query == "":
 		s.env.Emitter.EndRead(j.table, &j.progress.Reading)

@@ -19,6 +19,10 @@ const (
 	maxParts  = 4096
 	// samplePages is how many pages are sampled for each part.
 	samplePages = 8
+	// A table that has had to start over spoolAfter times is spooled, unless it is larger than spoolBytes: the spool
+	// takes room on the source's disk.
+	spoolAfter = 2
+	spoolBytes = 1 << 30
 )
 
 // part is what one COPY reads.
@@ -28,19 +32,20 @@ type part struct {
 	keys offsets.Range
 	// promised is set while a row is known to be on its way: the one that was sampled as its upper bound.
 	promised bool
-	done     bool
+	// read is set once all its rows have come, and done once they are all published.
+	read, done bool
 }
 
 // split divides what is left of a table.
-func (j *job) split(ctx context.Context, conn *pgx.Conn) error {
+func (j *job) split(ctx context.Context, conn *pgx.Conn, resumable bool) error {
+	defer func() { j.unread = len(j.parts) }()
 	// A user's SELECT may have an order or a limit, and a ctid means nothing in another snapshot.
 	// So only a range of the same key as before can be resumed.
-	if j.key == nil || j.progress.Key != j.key.String() || len(j.progress.Left) == 0 {
-		j.progress.Left, j.progress.Since, j.progress.Rows = nil, nil, 0
-	}
-	if j.query != "" {
-		j.parts = []part{{}}
-		return nil
+	sameKey := resumable && j.progress.Key == j.key.String()
+	if !sameKey || len(j.progress.Left) == 0 {
+		// The rows of the earlier attempt may be replaced neither by the new rows nor by the stream.
+		j.progress.Floor = j.progress.Floor || !sameKey && j.progress.Since != nil
+		j.progress.Left, j.progress.Since, j.progress.Cut, j.progress.Rows = nil, nil, nil, 0
 	}
 	size := `
 		SELECT coalesce(sum(pg_table_size(oid)), 0)::int8, coalesce(sum(pg_relation_size(oid)), 0)::int8 / current_setting('block_size')::int
@@ -48,6 +53,11 @@ func (j *job) split(ctx context.Context, conn *pgx.Conn) error {
 	var bytes, pages int64
 	if err := conn.QueryRow(ctx, size, j.source.OID).Scan(&bytes, &pages); err != nil {
 		return err
+	}
+	j.spooled = !resumable && j.progress.Losses >= spoolAfter && bytes <= spoolBytes
+	if j.query != "" || j.spooled {
+		j.parts = []part{{}}
+		return nil
 	}
 	count := max(min(bytes/partBytes, maxParts, pages), 1)
 	if j.key == nil {
