@@ -10,6 +10,7 @@ import (
 	"github.com/walpost/walpost/connector/internal/catalog"
 	"github.com/walpost/walpost/connector/internal/query"
 	"github.com/walpost/walpost/connector/internal/tuple"
+	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/internal/postgres"
 )
 
@@ -56,7 +57,7 @@ func (r *reader) describe(ctx context.Context, req *request) (*layout, error) {
 	if err := r.conn.QueryRow(ctx, l.fingerprintSQL()).Scan(&l.fingerprint); err != nil {
 		return nil, err
 	}
-	if err := l.chooseKey(req.backfill.Surrogate); err != nil {
+	if err := l.chooseKey(r.cfg, req.backfill.Surrogate); err != nil {
 		return nil, err
 	}
 	columns, err := query.Columns(l.source, &r.cfg.Capture, l.key.Indexes, nil)
@@ -85,12 +86,18 @@ func (l *layout) fingerprintSQL() string {
 }
 
 // chooseKey follows a surrogate by the row key, so that no row is lost among equal values at the end of a chunk.
-func (l *layout) chooseKey(surrogate string) error {
+func (l *layout) chooseKey(cfg *config.Source, surrogate string) error {
 	columns := identity(l.source, surrogate)
 	if l.unique = len(l.source.RowKey) > 0; surrogate != "" {
 		first := columnNamed(l.source, surrogate)
 		if first < 0 {
 			return fmt.Errorf("it has no published column %s to use as surrogate-key", postgres.Identifier(surrogate))
+		}
+		if hidden, err := l.source.Hides(cfg, first); err != nil {
+			return err
+		} else if hidden && !cfg.Values.PublishHiddenKeys {
+			return fmt.Errorf("its surrogate-key %s is excluded, masked or truncated, and a backfill's progress is stored "+
+				"as values of that column; name another column", postgres.Identifier(surrogate))
 		}
 		columns = append([]int{first}, slices.DeleteFunc(slices.Clone(l.source.RowKey), func(c int) bool { return c == first })...)
 	}

@@ -55,6 +55,10 @@ func (t *Table) Keyless() bool {
 
 // Table compiles a table's plan, and makes sure of its topic.
 func (e *Emitter) Table(ctx context.Context, source *catalog.Table) (*Table, error) {
+	source, err := e.keepHidden(source)
+	if err != nil {
+		return nil, err
+	}
 	compiled, err := e.plans.Table(ctx, source)
 	if err != nil {
 		return nil, err
