@@ -136,7 +136,9 @@ func snapshotsTable(readings []admin.Reading) *table {
 		if r.Total > 0 {
 			total, progress = formatCount(r.Total), fmt.Sprintf("%d%%", min(99, 100*r.Rows/r.Total))
 		}
-		if r.Paused {
+		if r.Kind == "sweep" {
+			progress = "deleting stale keys"
+		} else if r.Paused {
 			progress = "paused"
 		}
 		t.add(r.Table, r.Kind, formatCount(r.Rows), total, progress)

@@ -62,10 +62,10 @@ type ConnectorStatus struct {
 	Warnings []string `json:"warnings"`
 }
 
-// Reading is an unfinished snapshot or backfill of one table.
+// Reading is an unfinished snapshot, backfill or sweep of one table.
 type Reading struct {
 	Table string `json:"table"`
-	// Kind is "snapshot" or "backfill".
+	// Kind is "snapshot", "backfill" or "sweep". The Rows of a sweep are the stale keys that it has deleted.
 	Kind   string `json:"kind"`
 	Paused bool   `json:"paused"`
 	Rows   int64  `json:"rows"`
@@ -73,7 +73,7 @@ type Reading struct {
 	Total int64 `json:"estimatedRows"`
 }
 
-// Readings lists a connector's unfinished snapshots and backfills.
+// Readings lists a connector's unfinished snapshots, backfills and sweeps.
 func Readings(state *offsets.State) []Reading {
 	readings := []Reading{}
 	for _, table := range state.Tables() {
@@ -83,6 +83,9 @@ func Readings(state *offsets.State) []Reading {
 				reading.Kind, reading.Paused = "backfill", state.Signals.Paused
 			}
 			readings = append(readings, reading)
+		}
+		if table.Sweep != nil {
+			readings = append(readings, Reading{Table: table.String(), Kind: "sweep", Rows: table.Sweep.Deleted})
 		}
 	}
 	return readings

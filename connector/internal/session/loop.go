@@ -88,6 +88,7 @@ func (s *session) loop(ctx context.Context) error {
 		case record := <-s.signals:
 			err = s.signalRecord(ctx, record)
 		case s.requests.waiting = <-s.requests.next():
+		case <-s.sweeper.Wake(): // attend does the work
 		case <-ctx.Done():
 			return nil
 		}
@@ -119,10 +120,15 @@ func (s *session) attend(ctx context.Context) error {
 			return err
 		}
 	}
-	if !s.releasing {
-		s.backfills.Advance(ctx)
+	if s.releasing {
+		return nil
 	}
-	return nil
+	if s.between() {
+		if err := s.sweeper.Advance(ctx); err != nil {
+			return err
+		}
+	}
+	return s.backfills.Advance(ctx)
 }
 
 // unshipped reports whether there is more to commit than the position.
@@ -141,6 +147,7 @@ func (s *session) ship(ctx context.Context) error {
 
 // send adds the state to the batch, so that the two commit together. The publisher must have said that it is idle.
 func (s *session) send(ctx context.Context) error {
+	s.sweeper.Sending()
 	// If this fails the longer list is as true, and the batch should still go.
 	seenErr := s.forgetSeen(ctx, keptUnseen)
 	if err := s.retireCanary(); err != nil {

@@ -1,9 +1,9 @@
 // Package session is one term as the leader: from taking the slot to hanging up.
 //
 // One goroutine, the loop, owns the state and the open batch, and so decides the order of all that is published.
-// The others only feed it or drain it: the stream's reader and reporter, the publisher, the table watcher,
-// the backfill's reader, the reader of the signal topic, and the heartbeat's query. If one of them fails the session
-// ends, and the next one starts from what Kafka has.
+// The others only feed it or drain it: the stream's reader and reporter, the publisher, the watchers of tables
+// and of topics, the backfill's reader, the sweeper's search, the readers of signals and of requests, and the
+// heartbeat's query. If one of them fails the session ends, and the next one starts from what Kafka has.
 package session
 
 import (
@@ -24,6 +24,7 @@ import (
 	"github.com/walpost/walpost/connector/internal/emit"
 	"github.com/walpost/walpost/connector/internal/publish"
 	"github.com/walpost/walpost/connector/internal/snapshot"
+	"github.com/walpost/walpost/connector/internal/sweep"
 	"github.com/walpost/walpost/connector/internal/wal"
 	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/internal/failpoint"
@@ -75,6 +76,8 @@ type session struct {
 	// captured is the tables that the watcher last found, in the order in which snapshots read them.
 	captured  []*offsets.Table
 	backfills *backfill.Runner
+	// sweeper deletes the keys that topics have and tables lack.
+	sweeper *sweep.Sweeper
 	// signals delivers the records of the signal topic.
 	signals  chan *kgo.Record
 	requests requests
@@ -181,6 +184,7 @@ func (s *session) lead(ctx context.Context, patience time.Duration) error {
 		return err
 	}
 	s.backfills = backfill.New(s.cfg, s.db, s.log, s.catalog, s.state, s.emitter)
+	s.sweeper = s.newSweeper()
 	return nil
 }
 
@@ -242,6 +246,9 @@ func (s *session) shipPending(ctx context.Context) error {
 }
 
 func (s *session) close() {
+	if s.sweeper != nil {
+		s.sweeper.Close()
+	}
 	if s.exporter != nil {
 		s.exporter.close()
 	}
