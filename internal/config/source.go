@@ -28,6 +28,8 @@ type Source struct {
 	Retry                  Retry
 	// Canary is the time between canaries, or zero if there are none.
 	Canary time.Duration
+	// BesideSinks is set if the process also runs sinks, which end when the connector fails.
+	BesideSinks bool
 }
 
 // Slot is the replication slot and how it is read.
