@@ -65,7 +65,7 @@ func TestRowsWrittenWhileTheStreamDidNotCoverATableAreRead(t *testing.T) {
 func TestVacuumFullAndTruncateCostNoRead(t *testing.T) {
 	r := audit.NewPrivate(t, nil, orders+sales+`
 		CREATE TABLE counts (id int PRIMARY KEY); CREATE TABLE queue (id int PRIMARY KEY);
-		INSERT INTO counts VALUES (1); INSERT INTO sales VALUES (1), (11);
+		INSERT INTO counts VALUES (1); INSERT INTO sales VALUES (1);
 		CREATE PUBLICATION pub FOR ALL TABLES WITH (publish_via_partition_root)`, usePub, truncates)
 	r.Start()
 	r.Exec("VACUUM FULL orders, counts, sales")

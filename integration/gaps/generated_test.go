@@ -55,3 +55,11 @@ func TestGeneratedColumnThatCannotBePublishedIsNamed(t *testing.T) {
 		})
 	}
 }
+
+func TestGeneratedColumnDoesNotRevealAHiddenOne(t *testing.T) {
+	r := audit.New(t, prices, properties{"column.exclude.list": "public.prices.net"})
+	r.Start()
+	r.Exec("INSERT INTO prices VALUES (2, 20)")
+	r.Expect("prices", `r {"id":1}`, `c {"id":2}`)
+	r.Exits(r.Command("check"), 1, "public.prices.gross", "computed from the hidden column net")
+}

@@ -153,3 +153,13 @@ func TestTruncateOfAWholeRootCostsNoRead(t *testing.T) {
 		readsNothing(r)
 	})
 }
+
+func TestPostgreSQL14SendsTheChangesOfAPartitionThatWasWrittenBeforeItWasAttached(t *testing.T) {
+	r := onVersion(t, 14, sales+"CREATE TABLE parts.p2 (LIKE sales INCLUDING ALL)", viaRoot)
+	r.Start()
+	r.Exec("INSERT INTO parts.p2 VALUES (21, 'brought'); INSERT INTO sales VALUES (1, 'streamed')")
+	r.Exec("ALTER TABLE sales ATTACH PARTITION parts.p2 FOR VALUES FROM (20) TO (30); INSERT INTO sales VALUES (22, 'unsent')")
+	r.AwaitLine("backfill finished", "walpost-attach")
+	r.Exec("INSERT INTO sales VALUES (23, 'streamed')")
+	r.Mirrors("sales")
+}

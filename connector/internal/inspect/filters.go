@@ -36,7 +36,7 @@ func (i *inspection) filters(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("listing the tables: %w", err)
 	}
-	var schemas, tables, columns []string
+	schemas, tables, columns := names{noun: "schema that has tables"}, names{noun: "table"}, names{noun: "column"}
 	others := map[string]string{}
 	for _, r := range all {
 		name := r.Schema + "." + r.Name
@@ -44,32 +44,80 @@ func (i *inspection) filters(ctx context.Context) error {
 			others[strings.ToLower(name)] = r.Kind
 			continue
 		}
-		schemas, tables = append(schemas, r.Schema), append(tables, name)
+		captured, err := capture.Table(r.Schema, r.Name)
+		if err != nil {
+			return err
+		}
+		schemas.add(r.Schema, captured)
+		tables.add(name, captured)
 		for _, column := range r.Columns {
-			columns = append(columns, name+"."+column)
+			hidden, err := i.Config.Hides(r.Schema, r.Name, column)
+			if err != nil {
+				return err
+			}
+			columns.add(name+"."+column, captured && !hidden)
 		}
 	}
-	for _, list := range []struct {
-		property, noun string
-		patterns       config.Patterns
-		names          []string
-	}{
-		{"schema.include.list", "schema that has tables", capture.Schemas.Include, slices.Compact(schemas)},
-		{"table.include.list", "table", capture.Tables.Include, tables},
-		{"snapshot.include.collection.list", "table", i.Config.Snapshot.Tables, tables},
-		{"column.include.list", "column", capture.Columns.Include, columns},
-		{"column.exclude.list", "column", capture.Columns.Exclude, columns},
-	} {
-		for _, pattern := range list.patterns {
-			if matched, err := matchesAny(pattern, list.names); err != nil {
-				return err
-			} else if !matched {
-				i.found.Add(finding.Finding{
-					Severity: finding.Warning, Check: finding.Filters, Property: list.property,
-					Problem: fmt.Sprintf("%s in %s matches no %s", pattern, list.property, list.noun), Cure: suggest(pattern.String(), list.names, others),
-				})
-			}
+	schemas.all = slices.Compact(schemas.all)
+	lists := []patternList{
+		{"schema.include.list", capture.Schemas.Include, schemas, false},
+		{"schema.exclude.list", capture.Schemas.Exclude, schemas, true},
+		{"table.include.list", capture.Tables.Include, tables, false},
+		{"table.exclude.list", capture.Tables.Exclude, tables, true},
+		{"snapshot.include.collection.list", i.Config.Snapshot.Tables, tables, false},
+		{"column.include.list", capture.Columns.Include, columns, false},
+		{"column.exclude.list", capture.Columns.Exclude, columns, true},
+	}
+	for _, list := range lists {
+		if err := i.unmatched(list, others); err != nil {
+			return err
 		}
+	}
+	return nil
+}
+
+// names are the schemas, the tables or the columns of the database.
+type names struct {
+	noun string
+	// published holds those of all whose data reaches Kafka in the clear.
+	all, published []string
+}
+
+func (n *names) add(name string, published bool) {
+	n.all = append(n.all, name)
+	if published {
+		n.published = append(n.published, name)
+	}
+}
+
+type patternList struct {
+	property string
+	patterns config.Patterns
+	names    names
+	// hides is set if what the patterns match is kept from Kafka.
+	hides bool
+}
+
+// unmatched reports the patterns that match nothing. One that was plainly meant to hide something is an error.
+// Any other may be for a name that is yet to be created.
+func (i *inspection) unmatched(list patternList, others map[string]string) error {
+	for _, pattern := range list.patterns {
+		matched, err := matchesAny(pattern, list.names.all)
+		if err != nil {
+			return err
+		} else if matched {
+			continue
+		}
+		f := finding.Finding{
+			Severity: finding.Warning, Check: finding.Filters, Property: list.property,
+			Problem: fmt.Sprintf("%s in %s matches no %s", pattern, list.property, list.names.noun),
+			Cure:    suggest(pattern.String(), list.names.all, others),
+		}
+		if at := slices.IndexFunc(list.names.published, pattern.NearMiss); list.hides && at >= 0 {
+			f.Severity = finding.Error
+			f.Problem = fmt.Sprintf("%s in %s matches nothing, so %s would be published", pattern, list.property, list.names.published[at])
+		}
+		i.found.Add(f)
 	}
 	return nil
 }

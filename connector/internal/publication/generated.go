@@ -2,6 +2,7 @@ package publication
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -33,6 +34,9 @@ func (k *Keeper) publishGenerated(ctx context.Context, conn *pgx.Conn, db *datab
 	if db.version < generatedSince || p.generated || !ours || !needed {
 		return db, nil
 	}
+	if reveals, err := k.generatedReveals(ctx, conn, db); err != nil || reveals {
+		return db, err
+	}
 	if k.rehearsal != nil {
 		sure, perhaps, err := sharing.Readers(ctx, conn, k.cfg.Publication.Name, k.cfg.Slot.Name)
 		p.generated = len(sure)+len(perhaps) == 0
@@ -49,6 +53,47 @@ func (k *Keeper) publishGenerated(ctx context.Context, conn *pgx.Conn, db *datab
 		k.altered = [2]uint32{p.xmin, db.publication.xmin}
 	}
 	return db, err
+}
+
+// generatedReveals reports whether a stored generated column would show in the clear what the user has hidden.
+func (k *Keeper) generatedReveals(ctx context.Context, conn *pgx.Conn, db *database) (bool, error) {
+	const sql = `
+		SELECT g.attrelid, g.attname::text, source.attname::text
+		FROM pg_attrdef def
+		JOIN pg_attribute g ON (g.attrelid, g.attnum) = (adrelid, adnum) AND g.attgenerated = 's'
+		JOIN pg_depend d ON (d.classid, d.objid, d.refclassid, d.refobjid) = ('pg_attrdef'::regclass, def.oid, 'pg_class'::regclass, adrelid)
+		JOIN pg_attribute source ON (source.attrelid, source.attnum) = (adrelid, d.refobjsubid) AND source.attnum <> adnum`
+	captured := map[uint32]*relation{}
+	for _, r := range db.filter(isCaptured) {
+		captured[r.OID] = r
+	}
+	var (
+		oid            uint32
+		column, source string
+		reveals        bool
+	)
+	rows, _ := conn.Query(ctx, sql) // ForEachRow returns the error.
+	_, err := pgx.ForEachRow(rows, []any{&oid, &column, &source}, func() error {
+		r := captured[oid]
+		if r == nil {
+			return nil
+		}
+		sourceHidden, sourceErr := k.cfg.Hides(r.Schema, r.Name, source)
+		hidden, err := k.cfg.Hides(r.Schema, r.Name, column)
+		if sourceHidden && !hidden {
+			reveals = true
+			k.warn(finding.Finding{
+				Check: finding.Columns, Property: "column.exclude.list", Table: r.String(), Column: column,
+				Problem: "the column is computed from the hidden column " + source + ", so walpost does not publish generated columns",
+				Cure:    "exclude or mask it too",
+			})
+		}
+		return errors.Join(sourceErr, err)
+	})
+	if err != nil {
+		return false, fmt.Errorf("look at what generated columns are computed from: %w", err)
+	}
+	return reveals, nil
 }
 
 // reviewGenerated names the generated columns of a published table that the stream lacks. A column list is the

@@ -149,6 +149,13 @@ func (k *Keeper) admit(db *database, streams bool) error {
 
 // maintain makes the changes that are due, and returns the database as it then is.
 func (k *Keeper) maintain(ctx context.Context, conn *pgx.Conn, db *database) (*database, error) {
+	if p := &db.publication; p.oid == 0 && p.generated {
+		reveals, err := k.generatedReveals(ctx, conn, db)
+		if err != nil {
+			return nil, err
+		}
+		p.generated = !reveals
+	}
 	if err := k.setIdentities(ctx, conn, db); err != nil {
 		return nil, err
 	}

@@ -18,15 +18,20 @@ type Origin struct {
 	ChangedBy uint32
 	// Truncated is set if the file certainly comes from a TRUNCATE.
 	Truncated bool
+	// Unused is set if the heap has never had a row, and its file comes from VACUUM FULL or CLUSTER.
+	Unused bool
 	// Attached is set if the heap or an ancestor has become a partition since the horizon, and may have had rows by then.
 	Attached bool
 	// Rewritten is set if the heap was created since the horizon and has another file already, as after SET LOGGED.
 	Rewritten bool
 }
 
-// originsQuery rests on two details of PostgreSQL. Each only proves a heap harmless, so a miss costs no more than a read.
+// originsQuery rests on three details of PostgreSQL. Each only proves a heap harmless, so a miss costs no more than a read.
 //
-// TRUNCATE numbers the new files of a table and its first index in a row, while a rewrite creates two types in between.
+// TRUNCATE numbers the new files of a table and its TOAST table or index in a row, while a rewrite creates two types in between.
+//
+// VACUUM FULL counts the rows, while TRUNCATE and SET LOGGED leave reltuples of an empty table at -1. ANALYZE counts
+// too, so the statistics must agree that no row was ever inserted.
 //
 // ATTACH PARTITION updates the pg_attribute row of every user column, but not those of the system columns. So a table
 // was created as a partition if a user column's row still comes from the command that wrote the system columns.
@@ -34,8 +39,10 @@ type Origin struct {
 const originsQuery = `
 WITH horizon AS (SELECT CASE WHEN $2::xid = '0'::xid THEN 2147483647 ELSE age($2::xid) END AS age)
 SELECT c.oid, c.oid::regclass::text, c.xmin,
-       EXISTS (SELECT FROM pg_index JOIN pg_class x ON x.oid = indexrelid
-               WHERE indrelid = c.oid AND x.relfilenode::int8 = c.relfilenode::int8 + 1),
+       EXISTS (SELECT FROM pg_class x
+               WHERE x.oid = ANY (ARRAY(SELECT indexrelid FROM pg_index WHERE indrelid = c.oid) || c.reltoastrelid)
+                 AND x.relfilenode::int8 = c.relfilenode::int8 + 1),
+       c.reltuples = 0 AND pg_stat_get_tuples_inserted(c.oid) = 0 AND NOT pg_is_in_recovery(),
        EXISTS (SELECT FROM pg_partition_ancestors(c.oid) a
                JOIN pg_inherits i ON i.inhrelid = a.relid
                JOIN pg_attribute made ON (made.attrelid, made.attnum) = (a.relid, -1)

@@ -23,6 +23,7 @@ import (
 
 // preflight runs the checks before a process publishes anything. It refuses a first start that would fail half way,
 // and only logs the rest: once there are topics to keep flowing, one table's trouble must not stop the others.
+// A filter that fails to hide something is refused at every start, since what was published cannot be taken back.
 func (s *session) preflight(ctx context.Context, slot *wal.Slot, resuming bool) error {
 	if s.releasing || resuming && s.memory.Led() {
 		return nil
@@ -42,7 +43,10 @@ func (s *session) preflight(ctx context.Context, slot *wal.Slot, resuming bool) 
 	} else if err != nil {
 		s.log.Warn("starting without all checks", "error", err)
 	}
-	if obstacles := slices.DeleteFunc(found.Of(finding.Error), func(f finding.Finding) bool { return f.Tolerated }); len(obstacles) > 0 && !resuming {
+	obstacles := slices.DeleteFunc(found.Of(finding.Error), func(f finding.Finding) bool {
+		return f.Tolerated || resuming && f.Check != finding.Filters
+	})
+	if len(obstacles) > 0 {
 		return obstacles.Err()
 	}
 	for _, group := range slices.DeleteFunc(found, func(f finding.Finding) bool { return f.Logged }).Groups() {

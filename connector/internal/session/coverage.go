@@ -88,7 +88,11 @@ func (s *session) judge(ctx context.Context, table *offsets.Table, d publication
 
 const truncatedSilently = "rows were truncated without an event"
 
+// keptRows reports whether a heap's new file certainly holds all the rows of the old file.
 func (s *session) keptRows(ctx context.Context, origin publication.Origin) (bool, error) {
+	if origin.Unused && !origin.Truncated {
+		return true, nil
+	}
 	if s.state.Attached == 0 {
 		return false, nil
 	}

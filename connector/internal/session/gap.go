@@ -23,6 +23,8 @@ type gap struct {
 	fix string
 	// undecodable is set if the slot holds changes that were made without the publication.
 	undecodable bool
+	// kafkaLost is set if Kafka was set back. The topics must then be filled again, whatever the source holds.
+	kafkaLost bool
 }
 
 // continuity is what a session remembers in order to notice what the stream misses.
@@ -45,23 +47,15 @@ func (s *session) canResume(ctx context.Context, system wal.System, slot *wal.Sl
 	if err := s.notYet(system, slot); err != nil {
 		return false, err
 	}
-	found, err := s.logGap(ctx, system)
-	if err == nil && found == (gap{}) {
-		found, err = s.publicationGap(ctx)
-	}
-	if err != nil {
-		return false, err
-	}
-	if found == (gap{}) {
-		found = s.slotGap(slot, debezium)
-	}
-	// Without when_needed, a gap that the stream found is looked for again: the user may have fixed the address.
-	if found == (gap{}) && s.state.Gap != "" && s.snapshotsAtGaps() {
-		found = gap{cause: "the stream has met a gap"}
-	}
+	found, err := s.findGap(ctx, system, slot, debezium)
 	switch {
+	case err != nil:
+		return false, err
 	case found == (gap{}):
 		return true, nil
+	case found.kafkaLost && s.cfg.Snapshot.Mode != config.SnapshotNoData:
+		s.log.Warn("Kafka was set back; taking a new snapshot", "position", s.state.Position.String(), "cause", found.cause)
+		return false, nil
 	case s.snapshotsAtGaps():
 		s.log.Warn("the stored position is gone; taking a new snapshot, as snapshot.mode=when_needed asks",
 			"position", s.state.Position.String(), "cause", found.cause)
@@ -69,6 +63,27 @@ func (s *session) canResume(ctx context.Context, system wal.System, slot *wal.Sl
 		return false, nil
 	}
 	return false, s.gapError(found)
+}
+
+// findGap returns the first gap that shows without a stream, or the zero gap.
+func (s *session) findGap(ctx context.Context, system wal.System, slot *wal.Slot, debezium *inheritance) (gap, error) {
+	if found, err := s.logGap(ctx, system); err != nil || found != (gap{}) {
+		return found, err
+	}
+	if found, err := s.publicationGap(ctx); err != nil || found != (gap{}) {
+		return found, err
+	}
+	if slot != nil && slot.Confirmed > s.state.Position.Commit && !s.releasing {
+		if proof, err := s.offsetWasSetBack(ctx); err != nil || proof != "" {
+			return gap{cause: "Kafka has lost committed offsets: " + proof, kafkaLost: true}, err
+		}
+	}
+	found := s.slotGap(slot, debezium)
+	// Without when_needed, the stream looks again for a gap that it has met: the user may have fixed the address.
+	if found == (gap{}) && s.state.Gap != "" && s.snapshotsAtGaps() {
+		found.cause = "the stream has met a gap"
+	}
+	return found, nil
 }
 
 func (s *session) snapshotsAtGaps() bool {
@@ -87,6 +102,9 @@ func (s *session) gapError(found gap) error {
 			"`walpost offsets FILE reset` to start afresh with a snapshot, or set snapshot.mode=when_needed"
 	default:
 		ways = "To start afresh with a snapshot, run `walpost offsets FILE reset`, or set snapshot.mode=when_needed"
+	}
+	if len(s.cfg.Snapshot.Tables) > 0 {
+		ways += ". Remove snapshot.include.collection.list for that start, or the other tables' copies stay wrong"
 	}
 	if found.fix != "" {
 		ways = found.fix + ". " + ways
@@ -160,6 +178,32 @@ func (s *session) publicationGap(ctx context.Context) (gap, error) {
 		}
 	}
 	return found, nil
+}
+
+// awaitOwnServer applies [session.notYet] to a standby before the lock is taken. A standby has locks of its own,
+// so an instance that took the lock there would fence the primary's healthy leader at every attempt.
+func (s *session) awaitOwnServer(ctx context.Context) error {
+	if s.replication == nil || !postgres.Standby(s.replication.Session()) {
+		return nil
+	}
+	conn, err := postgres.Connect(ctx, s.db, "catalog")
+	if err != nil {
+		return err
+	}
+	defer postgres.Close(conn)
+	visitor := &session{cfg: s.cfg, db: s.db, replication: s.replication, conn: conn}
+	slot, err := visitor.findSlot(ctx)
+	if err != nil || slot != nil && !slot.Synced {
+		return err
+	}
+	if visitor.state, _, err = offsets.Load(ctx, s.cfg, s.log); err != nil || !visitor.hasPosition() {
+		return err
+	}
+	system, err := s.replication.Identify(ctx)
+	if err != nil {
+		return err
+	}
+	return visitor.notYet(system, slot)
 }
 
 // notYet returns a passing fault if the server is of our cluster, and what it lacks is a matter of time.
@@ -250,11 +294,12 @@ func (s *session) slotGap(slot *wal.Slot, debezium *inheritance) gap {
 		s.log.Warn("the slot is ahead of the stored position; passing over what lies between, as offset.mismatch.strategy asks",
 			"position", s.state.Position.String(), "slot", slot.Confirmed)
 	default:
-		cause := fmt.Sprintf("slot %s is confirmed up to %s, so it was advanced, recreated or read by something else", name, slot.Confirmed)
+		cause := fmt.Sprintf("slot %s is confirmed up to %s, so it was advanced, recreated or read by something else, "+
+			"or Kafka was restored from an older copy", name, slot.Confirmed)
 		if debezium != nil {
 			cause += ", or Debezium let its driver confirm it while idle, as releases before 3.4 do"
 		}
-		return gap{cause: cause, fix: "If nothing that is captured changed in between, set offset.mismatch.strategy=trust_slot"}
+		return gap{cause: cause, fix: "If Kafka lost nothing and nothing that is captured changed in between, set offset.mismatch.strategy=trust_slot"}
 	}
 	s.state.Position, s.state.Last = offsets.Between(slot.Confirmed), offsets.Commit{LSN: slot.Confirmed}
 	return gap{}

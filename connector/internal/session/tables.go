@@ -122,7 +122,7 @@ func (s *session) removeTable(ctx context.Context, table *offsets.Table, listed 
 		}
 	}
 	if table.Coverage != nil {
-		table.Coverage = nil
+		table.Coverage, table.Warnings = nil, nil
 		s.state.Touch(table)
 	}
 	return s.forget(ctx, table)
