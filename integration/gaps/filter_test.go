@@ -12,7 +12,7 @@ func TestPatternThatPlainlyMissesWhatItIsToHideIsRefusedAlsoAtARestart(t *testin
 	r := audit.New(t, orders)
 	r.Start()
 	r.Stop()
-	for _, property := range []string{"column.exclude.list"} {
+	for _, property := range []string{"column.exclude.list", "column.mask.with.4.chars"} {
 		r.Properties[property] = "orders.status"
 		r.Launch()
 		r.Fails(property, "public.orders.status would be published")

@@ -3,6 +3,7 @@ package inspect
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -29,8 +30,8 @@ const namesQuery = `
 
 // filters finds the patterns that match nothing.
 func (i *inspection) filters(ctx context.Context) error {
-	capture := &i.Config.Capture
-	withColumns := len(capture.Columns.Include)+len(capture.Columns.Exclude) > 0
+	capture, hiding := &i.Config.Capture, i.Config.Values.Hiding
+	withColumns := len(capture.Columns.Include)+len(capture.Columns.Exclude)+len(hiding) > 0
 	rows, _ := i.Conn.Query(ctx, namesQuery, withColumns) // CollectRows returns the error
 	all, err := pgx.CollectRows(rows, pgx.RowToStructByPos[named])
 	if err != nil {
@@ -67,6 +68,9 @@ func (i *inspection) filters(ctx context.Context) error {
 		{"snapshot.include.collection.list", i.Config.Snapshot.Tables, tables, false},
 		{"column.include.list", capture.Columns.Include, columns, false},
 		{"column.exclude.list", capture.Columns.Exclude, columns, true},
+	}
+	for _, property := range slices.Sorted(maps.Keys(hiding)) {
+		lists = append(lists, patternList{property, hiding[property], columns, true})
 	}
 	for _, list := range lists {
 		if err := i.unmatched(list, others); err != nil {

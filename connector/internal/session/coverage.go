@@ -151,8 +151,6 @@ func (s *session) noteTruncate(oid uint32) {
 	}
 }
 
-func (s *session) settleTruncations(ctx context.Context) error { return s.reviewCoverage(ctx) }
-
 // reviewCoverage does what is due once a second. Above all it has a table read again if the stream has passed
 // the transaction that gave it new files, and has sent no TRUNCATE.
 func (s *session) reviewCoverage(ctx context.Context) error {

@@ -16,8 +16,6 @@ import (
 // A table that is attached as a partition brings rows that no event tells of. PostgreSQL 14 also goes on taking it for
 // unpublished, and sends none of its changes, for as long as a stream lasts that saw it written before.
 
-type attachments struct{}
-
 const attachID = "walpost-attach"
 
 func (s *session) forgetfulServer() bool { return postgres.Version(s.conn.PgConn()) < 15 }

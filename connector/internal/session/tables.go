@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/jackc/pglogrepl"
-	"github.com/jackc/pgx/v5"
 
 	"github.com/walpost/walpost/connector/internal/catalog"
 	"github.com/walpost/walpost/connector/internal/publication"
@@ -25,11 +24,6 @@ func (s *session) follow(ctx context.Context) error {
 		return nil
 	}
 	return s.reconcile(ctx, s.watcher.taken.Tables)
-}
-
-// lookAround is what the watcher's goroutine looks for besides tables.
-func (s *session) lookAround(ctx context.Context, conn *pgx.Conn) error {
-	return s.askSynchronous(ctx, conn)
 }
 
 // noticeRenamed has a captured table read again if it is written under another name. It may have its own back before
