@@ -36,6 +36,10 @@ type Table struct {
 	Dropped LSN `json:"dropped,omitempty"`
 	// Hidden is set if a rule hides any of the table's columns. It outlasts the table's name.
 	Hidden *Hidden `json:"hidden,omitempty"`
+	// KeyForm is a fingerprint of how the table's record keys were last encoded.
+	KeyForm string `json:"keyForm,omitempty"`
+	// Rekeyed is set from a change of KeyForm until a new read of the table is scheduled.
+	Rekeyed bool `json:"rekeyed,omitempty"`
 	// Warnings are what `walpost status` says about the table, by subject.
 	Warnings map[string]Warning `json:"warnings,omitempty"`
 }
