@@ -39,15 +39,14 @@ func (a *app) running(need config.Need, cmd *cobra.Command) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		switch need {
-		case config.OnlySource:
+		if need == config.OnlySource {
 			pipeline.Sinks = nil
-		case config.OnlySinks:
-			pipeline.Source = nil
-		default:
 		}
 		if err := preflight.Loops(cmd.Context(), pipeline).Err(); err != nil {
 			return err
+		}
+		if need == config.OnlySinks {
+			pipeline.Source = nil
 		}
 		tasks, stop, err := flags.start(a.log)
 		if err != nil {
@@ -73,6 +72,7 @@ func (a *app) runPipeline(ctx context.Context, tasks *monitor.Monitor, pipeline 
 	var running sync.WaitGroup
 	failures := make([]error, 1+len(pipeline.Sinks))
 	if source := pipeline.Source; source != nil {
+		source.BesideSinks = len(pipeline.Sinks) > 0
 		task := tasks.Add(monitor.Connector, source.Name)
 		running.Go(func() {
 			// Under snapshot.mode=initial_only the connector ends by itself, while the sinks still have work.

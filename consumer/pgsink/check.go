@@ -2,32 +2,30 @@ package pgsink
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
 	"strings"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/walpost/walpost/consumer"
 	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/internal/finding"
 	"github.com/walpost/walpost/internal/kafka"
 	"github.com/walpost/walpost/internal/postgres"
 	"github.com/walpost/walpost/internal/registry"
+	"github.com/walpost/walpost/internal/request"
 )
 
 // Check returns all that stands in the way of [Run]. It changes nothing, and does not disturb a sink that runs.
 // Coming has the tables that a connector is about to publish; those of other topics are taken from the control topics.
 // Programs run it as `walpost check`: its findings are not part of the public API.
 func Check(ctx context.Context, cfg *config.Sink, log *slog.Logger, coming []*envelope.Table) finding.List {
-	c := &checker{session: &session{cfg: cfg, log: log, books: newBooks(cfg), tables: map[tableName]*table{}}, shapes: map[string]*envelope.Table{}}
+	c := &checker{session: newSession(cfg, log), shapes: map[string]*envelope.Table{}}
 	var err error
 	if c.db, err = connect(ctx, cfg); err != nil {
 		c.found.Add(postgres.ConnectionFinding(cfg.Database, err))
@@ -65,7 +63,9 @@ type checker struct {
 	shapes map[string]*envelope.Table
 	// readable has the topics that exist and that the principal may read.
 	readable []string
-	found    finding.List
+	// news is what the control topics say, or nil if they could not be read.
+	news  *consumer.Batch
+	found finding.List
 }
 
 func (c *checker) note(err error) {
@@ -110,27 +110,27 @@ func (c *checker) checkTopics(ctx context.Context) error {
 			Cure: "check topics or topics.regex, which must match whole names, that the connector has run, and that the principal has Read on its topics",
 		})
 	}
-	var controls []string
-	for name := range cluster.Topics {
-		prefix, ok := strings.CutPrefix(name, envelope.ControlTopic(""))
-		if ok && slices.ContainsFunc(topics, func(topic string) bool { return strings.HasPrefix(topic, prefix+".") }) {
-			controls = append(controls, name)
-		}
-	}
+	controls := controlsOf(cluster.Topics, topics)
 	if name := c.cfg.TransactionTopic; name != "" {
-		if topics = append(topics, name); len(cluster.Topics[name].Partitions) > 1 {
+		topics = append(topics, name)
+		ends, err := kafka.EndOffsets(ctx, c.client, name) // Its rights are checked below, and it need not exist yet.
+		if err == nil && slices.Max(append(ends[1:], 0)) > 0 {
 			c.found.Add(finding.Finding{
 				Severity: finding.Error, Check: finding.Topics, Property: "consistency", Topic: name,
-				Problem: "the transaction topic has several partitions, and so no order", Cure: "create it again with one partition",
+				Problem: "the transaction topic has records in several partitions, and so no order", Cure: "create it again with one partition",
 			})
 		}
 	}
 	if err := c.checkRights(ctx, topics, controls); err != nil {
 		return err
 	}
-	for _, control := range controls {
-		if err := c.readShapes(ctx, control, topics); err != nil && !errors.Is(err, kerr.TopicAuthorizationFailed) {
-			return err
+	if c.news, err = readControlTopics(ctx, c.cfg, c.log, controls, topics); err != nil {
+		return err
+	}
+	coming := maps.Clone(c.shapes)
+	for _, shape := range c.news.Tables {
+		if coming[shape.Topic] == nil {
+			c.shapes[shape.Topic] = shape
 		}
 	}
 	return nil
@@ -142,6 +142,11 @@ func (c *checker) checkRights(ctx context.Context, topics, controls []string) er
 	for _, shape := range c.shapes {
 		if prefix, named := prefixOf(shape); named && !slices.Contains(names, envelope.ControlTopic(prefix)) {
 			names = append(names, envelope.ControlTopic(prefix))
+		}
+	}
+	for _, name := range names {
+		if prefix, isControl := strings.CutPrefix(name, envelope.ControlTopic("")); isControl {
+			names = append(names, request.Topic(prefix))
 		}
 	}
 	if c.cfg.DeadLetters != "" {
@@ -156,7 +161,7 @@ func (c *checker) checkRights(ctx context.Context, topics, controls []string) er
 		switch {
 		case name == c.cfg.DeadLetters && access[name].Missing:
 			lacks = access[name].Lacks(kafka.Create, kafka.Write)
-		case name == c.cfg.DeadLetters:
+		case name == c.cfg.DeadLetters, strings.HasPrefix(name, request.Topic("")):
 			lacks = access[name].Lacks(kafka.Write)
 		case strings.HasPrefix(name, envelope.ControlTopic("")):
 			lacks = access[name].Lacks(kafka.Read)
@@ -165,8 +170,9 @@ func (c *checker) checkRights(ctx context.Context, topics, controls []string) er
 		}
 		if len(lacks) > 0 {
 			refusal := kafka.Refusal(c.cfg.Kafka, kafka.Resource{Kind: "topic", Name: name}, lacks...)
-			if len(lacks) == 1 && lacks[0] == kafka.DescribeConfigs {
-				refusal.Severity = finding.Warning // The sink then only cannot tell how long tombstones are kept.
+			// The sink works without these. It assumes how long tombstones are kept, and waits if it has to ask.
+			if len(lacks) == 1 && lacks[0] == kafka.DescribeConfigs || strings.HasPrefix(name, request.Topic("")) {
+				refusal.Severity = finding.Warning
 			}
 			c.found.Add(refusal)
 		}
@@ -179,46 +185,55 @@ func (c *checker) checkRights(ctx context.Context, topics, controls []string) er
 	return nil
 }
 
-// readShapes takes the latest shape of each of the topics that has none yet.
-func (c *checker) readShapes(ctx context.Context, control string, topics []string) error {
-	if !slices.ContainsFunc(topics, func(topic string) bool { return c.shapes[topic] == nil && topic != c.cfg.TransactionTopic }) {
-		return nil
-	}
-	given := maps.Clone(c.shapes)
-	_, err := kafka.ReadToEnd(ctx, c.cfg.Kafka, c.log, control, []int32{0}, func(record *kgo.Record) error {
-		var said envelope.Control
-		if json.Unmarshal(record.Value, &said) == nil && said.Table != nil && given[said.Table.Topic] == nil && slices.Contains(topics, said.Table.Topic) {
-			c.shapes[said.Table.Topic] = said.Table
-		}
-		return nil
-	})
-	return err
-}
-
-// checkPositions finds the partitions from which records may have gone before the sink has read them.
-func (c *checker) checkPositions(ctx context.Context) error {
-	var stored []storedPosition
-	var topics []string
-	var row storedPosition
-	result, _ := c.db.conn.Query(ctx, "SELECT topic, partition, next_offset, topic_id, now() - complete_at FROM "+c.books.positions+
-		" WHERE sink = $1 AND topic = ANY ($2) ORDER BY 1, 2", c.cfg.Name, c.readable) // ForEachRow returns the error.
-	if _, err := pgx.ForEachRow(result, []any{&row.topic, &row.number, &row.next, &row.topicID, &row.age}, func() error {
-		stored, topics = append(stored, row), append(topics, row.topic)
-		return nil
-	}); err != nil || len(stored) == 0 {
-		return err
-	}
-	p := newPositions(c.cfg, c.books, c.client, slog.New(slog.DiscardHandler))
-	facts, err := p.describe(ctx, slices.Compact(topics))
+// checkPositions finds the topics whose tables must be read again.
+func (c *checker) checkPositions(ctx context.Context, format int) error {
+	stored, rebuilds, err := c.readBooks(ctx, format)
 	if err != nil {
 		return err
 	}
-	reported := map[string]bool{}
+	stored = slices.DeleteFunc(stored, func(row storedPosition) bool { return !slices.Contains(c.readable, row.topic) })
+	p := newPositions(c.cfg, c.books, c.client, slog.New(slog.DiscardHandler))
+	facts, err := p.examine(ctx, stored)
+	if err != nil {
+		return err
+	}
 	for _, row := range stored {
-		if err := p.check(row, facts, 2*auditInterval); err != nil && !reported[row.topic] {
-			reported[row.topic] = true
-			c.found.Add(finding.FromError(finding.Position, "", err))
+		d := p.assess(row, facts, 2*auditInterval)
+		if _, open := rebuilds[row.topic]; !open && d.kind != undamaged && row.topic != c.cfg.TransactionTopic {
+			rebuilds[row.topic] = rebuild{topic: row.topic, cause: d.cause, hasTarget: true}
 		}
 	}
+	for _, topic := range slices.Sorted(maps.Keys(rebuilds)) {
+		r := rebuilds[topic]
+		f := finding.Finding{Severity: finding.Error, Check: finding.Position, Topic: topic, Problem: r.cause}
+		switch {
+		case !r.hasTarget || !slices.Contains(c.readable, topic):
+			continue
+		case r.advice != "":
+			f.Cure = r.advice
+		case c.shapes[topic] == nil:
+			f.Cure = "start the sink, which logs the steps that make the table right"
+		default:
+			f.Severity, f.Cure = finding.Warning, "run the sink and the connector, which then reads the table again"
+		}
+		c.found.Add(f)
+	}
 	return nil
+}
+
+// readBooks reads tables of any format that the sink can open.
+func (c *checker) readBooks(ctx context.Context, format int) ([]storedPosition, map[string]rebuild, error) {
+	if format == 1 {
+		old := c.books
+		old.positions = `(SELECT *, 0 AS reached, false AS skipped, -1 AS witness_offset, 0 AS witness_ms,
+			0 AS witness_checksum, 0 AS version_commit, 0 AS version_change, 0 AS version_ms FROM ` + old.positions + ") p"
+		stored, err := old.readPositions(ctx, c.db.conn)
+		return stored, map[string]rebuild{}, err
+	}
+	stored, err := c.books.readPositions(ctx, c.db.conn)
+	if err != nil {
+		return nil, nil, err
+	}
+	rebuilds, err := c.books.readRebuilds(ctx, c.db.conn)
+	return stored, rebuilds, err
 }

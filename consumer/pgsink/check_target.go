@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/walpost/walpost/envelope"
+	"github.com/walpost/walpost/internal/bookkeeping"
 	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/internal/finding"
 	"github.com/walpost/walpost/internal/postgres"
@@ -30,9 +31,17 @@ func (c *checker) checkTarget(ctx context.Context) error {
 	if err := postgres.Set(ctx, c.db.conn, map[string]string{"default_transaction_read_only": "on"}); err != nil {
 		return err
 	}
-	hasBooks, err := c.checkBooks(ctx)
+	if c.news != nil {
+		if err := c.hearOrigins(ctx, c.news); errors.Is(err, errOwnSource) {
+			c.found.Add(finding.FromError(finding.Target, "connection.url", err))
+		} else if err != nil {
+			return err
+		}
+	}
+	format, err := c.checkBooks(ctx)
+	hasBooks := format > 0
 	if err == nil && hasBooks && c.client != nil {
-		err = c.checkPositions(ctx)
+		err = c.checkPositions(ctx, format)
 	}
 	filledFrom := map[string]string{}
 	for _, topic := range slices.Sorted(maps.Keys(c.shapes)) {
@@ -89,34 +98,42 @@ func (c *checker) deny(table, problem string, statements ...string) {
 
 var writing = []string{"SELECT", "INSERT", "UPDATE", "DELETE"}
 
-// checkBooks reports whether the sink's own tables exist, and can be read.
-func (c *checker) checkBooks(ctx context.Context) (bool, error) {
+// checkBooks returns the format of the sink's own tables, or 0 unless they all exist and can be read.
+func (c *checker) checkBooks(ctx context.Context) (format int, _ error) {
 	schema := c.books.schema
 	s, err := c.standingOn(ctx, schema, c.books.positions, writing)
 	switch {
 	case err != nil:
-		return false, err
+		return 0, err
 	case !s.exists:
 		if statement := c.toCreate(schema, s); statement != "" {
 			c.deny("", "may not create the sink's own tables in schema "+c.db.readable(schema)+" (bookkeeping.schema)", statement)
 		}
-		return false, nil
+		return 0, nil
 	case !s.usable || !s.writes:
 		c.deny("", "may not write the sink's own tables in schema "+c.db.readable(schema)+" (bookkeeping.schema)",
 			"GRANT USAGE ON SCHEMA "+schema+" TO "+c.role()+";", "GRANT "+strings.Join(writing, ", ")+" ON ALL TABLES IN SCHEMA "+schema+" TO "+c.role()+";")
-		return false, nil
+		return 0, nil
 	}
-	var format int
-	if err := c.db.conn.QueryRow(ctx, "SELECT max(version) FROM "+schema+".format").Scan(&format); err != nil {
-		return false, fmt.Errorf("reading the format of the sink's tables in schema %s: %w", schema, err)
-	}
-	if format > booksFormat {
+	state, err := c.books.state(ctx, c.db.conn)
+	switch {
+	case errors.Is(err, bookkeeping.ErrNewer):
+		c.found.Add(finding.FromError(finding.Target, "bookkeeping.schema", err))
+		return 0, nil
+	case err != nil:
+		return 0, err
+	case !state.current() && !s.owns:
 		c.found.Add(finding.Finding{
-			Severity: finding.Error, Check: finding.Target, Property: "bookkeeping.schema", Cure: "upgrade walpost",
-			Problem: fmt.Sprintf("the sink's tables in schema %s have format %d, and this release knows %d", schema, format, booksFormat),
+			Severity: finding.Error, Check: finding.Grants, Property: "connection.url",
+			Problem: "the sink's tables in schema " + c.db.readable(schema) + " must be brought up to date, " +
+				"and role " + c.db.readable(c.role()) + " does not own them",
+			Cure: "start a sink once with the role that owns them",
 		})
 	}
-	return format <= booksFormat, nil
+	if len(state.missing) > 0 {
+		return 0, nil
+	}
+	return state.format, nil
 }
 
 // checkTable takes the steps of [fitting.run] that only read, for rows of the given shape.
@@ -193,7 +210,7 @@ func (c *checker) rehearse(ctx context.Context, t *table, shape *envelope.Table,
 	if f.relation, err = describe(ctx, c.db.conn, t.target); err != nil {
 		return err
 	}
-	if hasBooks {
+	if hasBooks && f.relation != nil { // The sink makes and fills a target again that has been dropped.
 		if err := f.lookUp(ctx); err != nil {
 			return err
 		}

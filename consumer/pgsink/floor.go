@@ -3,6 +3,7 @@ package pgsink
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -10,7 +11,143 @@ import (
 	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/internal/failpoint"
+	"github.com/walpost/walpost/internal/postgres"
 )
+
+// waitingFloor is a floor that waits for the positions to pass its ends.
+type waitingFloor struct {
+	envelope.Floor
+	// answers has the IDs of the requests that the floor answers, which include those of the floors that it has replaced.
+	answers []string
+}
+
+// floors has the waiting floors of each topic, in the order of the control topic.
+type floors map[string][]waitingFloor
+
+// add lets a table's snapshot replace an earlier one, as compaction would. The connector may have taken the later
+// snapshot because the topic has lost rows of the earlier.
+func (f floors) add(floor envelope.Floor) {
+	next := waitingFloor{floor, []string{floor.Request}}
+	kept := slices.DeleteFunc(f[floor.Topic], func(old waitingFloor) bool {
+		replaced := floor.Cause != envelope.FloorTruncate && old.Cause == floor.Cause &&
+			old.Schema == floor.Schema && old.Name == floor.Name
+		if replaced && old.TopicID == floor.TopicID && old.Version.Compare(floor.Version) <= 0 {
+			next.answers = append(next.answers, old.answers...)
+		}
+		return replaced
+	})
+	f[floor.Topic] = append(kept, next)
+}
+
+// answered reports whether the floor that ends a rebuild has been heard.
+func (f floors) answered(r rebuild) bool {
+	return slices.ContainsFunc(f[r.topic], func(floor waitingFloor) bool { return slices.Contains(floor.answers, r.request) })
+}
+
+func (f floors) highest(topic string) (highest envelope.Version) {
+	for _, floor := range f[topic] {
+		highest = later(highest, floor.Version)
+	}
+	return highest
+}
+
+// passedBy reports whether the positions of the floor's topic are all at or beyond its ends.
+func (f waitingFloor) passedBy(rows []storedPosition) bool {
+	next := make([]int64, len(f.Ends))
+	for _, row := range rows {
+		if f.TopicID != "" && row.topicID != "" && f.TopicID != row.topicID {
+			return false
+		}
+		if int(row.number) < len(next) {
+			next[row.number] = max(row.next, 0)
+		}
+	}
+	for number, end := range f.Ends {
+		if next[number] < end {
+			return false
+		}
+	}
+	return true
+}
+
+// floorRound is one pass over the waiting floors.
+type floorRound struct {
+	positions map[string][]storedPosition
+	applied   map[int32]envelope.Version // the floor of each table
+	rebuilds  map[string]rebuild
+
+	due   []change
+	ended []rebuild
+}
+
+func (s *session) beginFloorRound(ctx context.Context) (*floorRound, error) {
+	round := &floorRound{positions: map[string][]storedPosition{}, applied: map[int32]envelope.Version{}}
+	positions, err := s.books.readPositions(ctx, s.db.conn)
+	if err != nil {
+		return nil, err
+	}
+	for _, row := range positions {
+		round.positions[row.topic] = append(round.positions[row.topic], row)
+	}
+	var id int32
+	var floor envelope.Version
+	rows, _ := s.db.conn.Query(ctx, "SELECT id, floor_commit, floor_change FROM "+s.books.tables+" WHERE sink = $1", s.cfg.Name)
+	if _, err := pgx.ForEachRow(rows, []any{&id, &floor.Commit, &floor.Change}, func() error {
+		round.applied[id] = floor
+		return nil
+	}); err != nil {
+		return nil, err
+	}
+	// A position passes lost records only together with the rebuild for them, so the rebuilds are read last.
+	round.rebuilds, err = s.books.readRebuilds(ctx, s.db.conn)
+	return round, err
+}
+
+// judge adds a floor to the round if it is due, and reports whether the floor must go on waiting.
+//
+// A snapshot's floor removes the rows that the snapshot has not renewed, so the sink must have applied every row of the
+// snapshot. Once records have been lost or skipped, that is certain only of a snapshot that the sink asked for afterwards.
+func (s *session) judge(ctx context.Context, round *floorRound, floor waitingFloor) (waits bool, _ error) {
+	t, err := s.table(ctx, tableName{floor.Topic, floor.Schema, floor.Name}, envelope.Origin{})
+	if err != nil {
+		return false, err
+	}
+	op, wanted := envelope.OpTruncate, t.Truncate != config.TruncateIgnore
+	if floor.Cause != envelope.FloorTruncate {
+		op, wanted = envelope.OpRead, t.Write == config.WriteUpsert && t.Delete != config.DeleteIgnore
+	}
+	wanted = wanted && !t.signal && floor.Version.Compare(round.applied[t.id]) > 0
+	rows := round.positions[floor.Topic]
+	r, rebuilding := round.rebuilds[floor.Topic]
+	answers := rebuilding && slices.Contains(floor.answers, r.request)
+	switch {
+	case !wanted && !answers:
+		return false, nil
+	case t.id == 0 || !floor.passedBy(rows), op == envelope.OpRead && rebuilding && !answers:
+		return true, nil
+	case op == envelope.OpRead && !answers && slices.ContainsFunc(rows, func(row storedPosition) bool { return row.skipped }):
+		cause := "the sink has skipped records of topic " + floor.Topic + ", which may be rows of its last snapshot"
+		return true, s.openRebuild(ctx, rebuild{topic: floor.Topic, cause: cause})
+	}
+	if op == envelope.OpRead {
+		// A position may be one in a log that is gone, if its partition has yet to be claimed.
+		facts, err := s.positions.examine(ctx, rows)
+		if err != nil || slices.ContainsFunc(rows, func(row storedPosition) bool {
+			kind := facts.assess(row, 0).kind
+			return facts.require(row.partition) != nil || kind == remade || kind == setBack
+		}) {
+			return true, err
+		}
+	}
+	if wanted {
+		record := envelope.Record{Position: envelope.Position{Topic: floor.Topic, Partition: -1, Offset: -1}}
+		round.due = append(round.due, change{table: t, event: &envelope.Event{Op: op, Version: floor.Version, Record: record}})
+	}
+	if answers {
+		round.ended = append(round.ended, r)
+	}
+	return false, nil
+}
 
 // settleFloors applies the floors whose ends the sink has passed, in this copy and in the others.
 func (s *session) settleFloors(ctx context.Context) error {
@@ -18,39 +155,30 @@ func (s *session) settleFloors(ctx context.Context) error {
 	if len(s.floors) == 0 || !s.positions.claimed() {
 		return nil
 	}
-	stored := map[partition]int64{}
-	var id partition
-	var next int64
-	rows, _ := s.db.conn.Query(ctx, "SELECT topic, partition, next_offset FROM "+s.books.positions+" WHERE sink = $1", s.cfg.Name)
-	if _, err := pgx.ForEachRow(rows, []any{&id.topic, &id.number, &next}, func() error { stored[id] = next; return nil }); err != nil {
+	round, err := s.beginFloorRound(ctx)
+	if err != nil {
 		return err
 	}
-	var waiting []envelope.Floor
-	var due []change
-	for _, floor := range s.floors {
-		t, err := s.table(ctx, tableName{floor.Topic, floor.Schema, floor.Name}, envelope.Origin{})
-		if err != nil {
-			return err
+	for topic, all := range s.floors {
+		var waiting []waitingFloor
+		for _, floor := range all {
+			if waits, err := s.judge(ctx, round, floor); err != nil {
+				return err
+			} else if waits {
+				waiting = append(waiting, floor)
+			}
 		}
-		op, wanted := envelope.OpTruncate, t.Truncate != config.TruncateIgnore
-		if floor.Cause != envelope.FloorTruncate {
-			op, wanted = envelope.OpRead, t.Write == config.WriteUpsert && t.Delete != config.DeleteIgnore
-		}
-		passed := t.id != 0
-		for number, end := range floor.Ends {
-			passed = passed && stored[partition{floor.Topic, int32(number)}] >= end
-		}
-		switch at := (envelope.Position{Topic: floor.Topic, Partition: -1, Offset: -1}); {
-		case !wanted || t.signal:
-		case passed:
-			due = append(due, change{table: t, event: &envelope.Event{Op: op, Version: floor.Version, Record: envelope.Record{Position: at}}})
-		default:
-			waiting = append(waiting, floor)
+		if s.floors[topic] = waiting; len(waiting) == 0 {
+			delete(s.floors, topic)
 		}
 	}
-	if s.floors = waiting; len(due) == 0 {
+	if len(round.due) == 0 && len(round.ended) == 0 {
 		return nil
 	}
+	return s.commitFloors(ctx, round.due, round.ended)
+}
+
+func (s *session) commitFloors(ctx context.Context, due []change, ended []rebuild) error {
 	if err := s.begin(ctx, due, true); err != nil {
 		return err
 	}
@@ -62,8 +190,22 @@ func (s *session) settleFloors(ctx context.Context) error {
 	if err := s.raiseFloors(ctx, due); err != nil {
 		return err
 	}
+	for _, r := range ended {
+		s.db.queue(s.books.closeRebuild(r))
+		// A rebuild that has been renewed meanwhile is still there, and its partitions stay marked.
+		s.db.queue(fmt.Sprintf(`UPDATE %s p SET skipped = false WHERE sink = %s AND topic = %s
+			AND NOT EXISTS (SELECT FROM %s r WHERE (r.sink, r.topic) = (p.sink, p.topic))`,
+			s.books.positions, s.books.sink, postgres.Literal(r.topic), s.books.rebuilds))
+	}
 	s.db.queue("COMMIT")
-	return s.db.flush(ctx)
+	if err := s.db.flush(ctx); err != nil {
+		return err
+	}
+	for _, r := range ended {
+		s.log.Info("table rebuilt", "topic", r.topic)
+		s.recovery.lookNow()
+	}
+	return nil
 }
 
 // raiseFloors removes the rows below each event's version. The events are truncates, or OpRead for a snapshot.

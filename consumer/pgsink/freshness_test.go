@@ -27,6 +27,7 @@ func TestFreshnessNeverOverstatesAndEndsAtTheLastCanary(t *testing.T) {
 			for i, records := range written {
 				ends[partition{"orders", int32(i)}] = int64(len(records))
 			}
+			f.confirm(maps.Clone(f.latest))
 			f.await(maps.Clone(f.latest), ends, oldest())
 			f.pass(passed)
 		}

@@ -159,7 +159,7 @@ func (s *session) appendSingle(ctx context.Context, c *change, scratch *[]byte) 
 	return s.db.queueRows(ctx, r, func(source string) string {
 		return fmt.Sprintf(`INSERT INTO %[1]s (%[2]s, __unavailable) OVERRIDING SYSTEM VALUE
 			SELECT %[3]s, nullif(array_remove(ARRAY[%[4]s]::text[], NULL), '{}') FROM %[5]s LEFT JOIN LATERAL (
-				SELECT * FROM %[1]s t WHERE %[6]s AND (t.__partition <> s.c5 OR t.__offset < s.c6)
+				SELECT * FROM %[1]s t WHERE %[6]s AND (t.__topic <> s.c4 OR t.__partition <> s.c5 OR t.__offset < s.c6)
 				ORDER BY %[7]s DESC, %[8]s DESC, __offset DESC LIMIT 1) last ON true
 			WHERE %[9]s%[10]s`,
 			t.target, strings.Join(slices.Concat(factNames, names), ", "), strings.Join(values, ", "), strings.Join(unavailable, ", "),

@@ -116,12 +116,30 @@ func (s *sampler) look() *sample {
 				s.held[partitionOf(position)] = s.source.session.positions.claimOn(partitionOf(position)).next
 			}
 		}
+		if now.assigned {
+			s.showRebuilds(now)
+		}
 		for _, o := range s.source.out {
 			now.oldest, now.moved = cmp.Or(now.oldest, o.written), now.moved || o.bytes > 0 // Kafka has done its part.
 		}
 	}
 	now.held = maps.Clone(s.held)
 	return now
+}
+
+// showRebuilds keeps the sink from counting as ready while its target may lack changes. The caller holds the mutex.
+func (s *sampler) showRebuilds(now *sample) {
+	switch {
+	case s.assignments != s.source.session.positions.assignments():
+		now.state = "" // The session has yet to look at its new partitions.
+	case len(s.rebuilds) > 0:
+		now.state, now.detail = monitor.Rebuilding, describeRebuilds(s.rebuilds)
+	}
+	for _, r := range s.rebuilds {
+		if r.advice != "" {
+			now.wait = monitor.Wait{Stage: monitor.StageTable, What: r.cause + ". " + r.advice}
+		}
+	}
 }
 
 // measure fills in the ends and the lag.
@@ -231,7 +249,8 @@ func (s *sampler) publish(now *sample, whole bool) {
 	if !whole {
 		return
 	}
-	if s.source != nil && now.state != "" {
+	// A rebuild may have begun while the sample was taken.
+	if s.source != nil && now.state != "" && (now.state != monitor.Streaming || !now.assigned || len(s.rebuilds) == 0) {
 		if s.task.Enter(now.state, now.detail); len(now.ends) == 0 {
 			s.task.Progress()
 		}

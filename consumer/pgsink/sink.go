@@ -7,14 +7,12 @@ package pgsink
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/walpost/walpost/consumer"
-	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/internal/kafka"
 	"github.com/walpost/walpost/internal/postgres"
@@ -23,7 +21,7 @@ import (
 )
 
 // errResume asks for a new session, which reads on from the stored positions.
-var errResume = errors.New("a stopped table can go on")
+var errResume = errors.New("the sink must read its positions again")
 
 // largestDeadLetter is the size of the largest record that a connector writes.
 const largestDeadLetter = 96 << 20
@@ -34,9 +32,10 @@ func Run(ctx context.Context, cfg *config.Sink, log *slog.Logger) error {
 	log = log.With("sink", cfg.Name)
 	w, stop := startWatch(ctx, cfg, log)
 	defer stop()
-	policy := retry.Policy{Max: cfg.Retry.Max, MaxWait: cfg.Retry.MaxWait, Transient: transient}
+	policy := retry.Policy{Max: cfg.Retry.Max, MaxWait: cfg.Retry.MaxWait, Transient: transient, Progress: w.task.ProgressCount}
 	return policy.Run(ctx, log, func(ctx context.Context, up func()) error {
-		for {
+		const longestPause = time.Second
+		for backoff := (retry.Backoff{Max: longestPause}); ; backoff.Wait(ctx) {
 			if err := w.session(ctx, func() error { return runSession(ctx, cfg, log, w, up) }); !errors.Is(err, errResume) {
 				return err
 			}
@@ -46,7 +45,7 @@ func Run(ctx context.Context, cfg *config.Sink, log *slog.Logger) error {
 
 func transient(err error) bool {
 	readOnly := postgres.Code(err) == postgres.ReadOnlySQLTransaction // It has become a standby, and the address may yet follow the primary.
-	return errors.Is(err, errFenced) || postgres.Transient(err) || readOnly || kafka.Transient(err)
+	return errors.Is(err, errFenced) || targetChanged(err) || postgres.Transient(err) || readOnly || kafka.Transient(err)
 }
 
 // session is the sink for as long as its connection to the target lasts.
@@ -58,14 +57,23 @@ type session struct {
 	positions *positions
 	dead      *deadLetters
 	watch     *watch
+	source    *consumer.Kafka
+	origins   origins
+	recovery  recovery
 
 	tables map[tableName]*table
-	// floors wait for the positions to pass their ends.
-	floors []envelope.Floor
+	floors floors
 	// stopped has the first event of each partition that the target's table does not fit.
 	stopped   map[partition]stop
 	nextCheck time.Time
 	reviews   absentReviews
+}
+
+func newSession(cfg *config.Sink, log *slog.Logger) *session {
+	return &session{
+		cfg: cfg, log: log, books: newBooks(cfg), origins: newOrigins(), recovery: newRecovery(),
+		tables: map[tableName]*table{}, floors: floors{}, stopped: map[partition]stop{},
+	}
 }
 
 func runSession(ctx context.Context, cfg *config.Sink, log *slog.Logger, w *watch, up func()) error {
@@ -80,28 +88,46 @@ func runSession(ctx context.Context, cfg *config.Sink, log *slog.Logger, w *watc
 	}
 	defer client.Close()
 
-	s := &session{cfg: cfg, log: log, watch: w, db: db, books: newBooks(cfg), tables: map[tableName]*table{}, stopped: map[partition]stop{}}
+	s := newSession(cfg, log)
+	s.watch, s.db = w, db
 	s.positions, s.dead = newPositions(cfg, s.books, client, log), &deadLetters{cfg: cfg, client: client, log: log}
-	if err := s.books.open(ctx, db.conn); err != nil {
+	if err := s.openTarget(ctx); err != nil {
 		return err
 	}
 	if err := s.positions.awaitConnect(ctx); err != nil {
 		return err
 	}
-	source, err := s.openSource(ctx)
-	if err != nil {
+	if s.source, err = s.openSource(ctx); err != nil {
 		return err
 	}
-	defer source.Close()
+	defer s.source.Close()
 	defer postgres.Close(db.conn) // first, so that an open transaction does not keep the next owner waiting
 
 	up()
 	log.Info("sink started", "group", cfg.Group)
-	err = consumer.Runner{Source: w.follow(s, source)}.Batches(ctx, s.process)
-	if errors.Is(err, consumer.ErrIncomplete) {
-		return fmt.Errorf("%w. To catch up with what is left of such transactions, run on the target: %s", err, s.books.forget(cfg.TransactionTopic))
+	err = consumer.Runner{Source: w.follow(s, s.source)}.Batches(ctx, s.process)
+	switch {
+	case errors.Is(err, consumer.ErrIncomplete):
+		return s.explainIncomplete(ctx, err)
+	case errors.Is(err, consumer.ErrPositionLost):
+		log.Warn("claiming the partitions again", "cause", err)
+		return errResume
 	}
 	return err
+}
+
+// openTarget brings the sink's own tables up to date, and finds the targets that are no longer as those remember them.
+func (s *session) openTarget(ctx context.Context) error {
+	if err := s.awaitRestore(ctx, s.watch.hasRun()); err != nil {
+		return err
+	}
+	if err := s.refuseSourceEarly(ctx); err != nil {
+		return err
+	}
+	if err := s.books.open(ctx, s.db.conn); err != nil {
+		return err
+	}
+	return s.reviewTargets(ctx, true)
 }
 
 func (s *session) openSource(ctx context.Context) (*consumer.Kafka, error) {
@@ -109,7 +135,7 @@ func (s *session) openSource(ctx context.Context) (*consumer.Kafka, error) {
 	if err != nil {
 		return nil, err
 	}
-	return consumer.OpenKafka(ctx, s.watch.configure(consumer.KafkaConfig{
+	return consumer.OpenKafka(ctx, s.watch.configure(s.positions, consumer.KafkaConfig{
 		Connect: func(ctx context.Context, opts ...kgo.Opt) (*kgo.Client, error) {
 			return kafka.Connect(ctx, s.cfg.Kafka, s.log, append(opts, kgo.SessionTimeout(s.cfg.SessionTimeout))...)
 		},
@@ -124,14 +150,23 @@ func (s *session) openSource(ctx context.Context) (*consumer.Kafka, error) {
 }
 
 func (s *session) process(ctx context.Context, batch *consumer.Batch) error {
+	if err := s.hearOrigins(ctx, batch); err != nil {
+		return err
+	}
 	for _, shape := range batch.Tables {
 		if err := s.meet(ctx, shape); err != nil {
 			return err
 		}
 	}
-	s.floors = append(s.floors, batch.Floors...)
+	for _, floor := range batch.Floors {
+		s.floors.add(floor)
+	}
+	s.positions.hear(batch.Witnesses)
 	changes, err := s.prepare(ctx, batch)
 	if err != nil {
+		return err
+	}
+	if err := s.supervise(ctx, batch, changes); err != nil {
 		return err
 	}
 	if s.cfg.TransactionTopic != "" {
@@ -148,5 +183,5 @@ func (s *session) process(ctx context.Context, batch *consumer.Batch) error {
 	if err := s.checkStopped(ctx); err != nil {
 		return err
 	}
-	return s.positions.audit(ctx, s.db.conn, s.stopped)
+	return s.audit(ctx)
 }

@@ -3,6 +3,7 @@ package pgsink
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -45,6 +46,11 @@ type watch struct {
 	// moved is set by each batch that gets anywhere, and cleared by each sample.
 	moved bool
 	fresh freshness
+	// ran is set once a session has begun to read.
+	ran bool
+	// assignments is the session's count of claims when it last looked at the target, and rebuilds what it found there.
+	assignments int
+	rebuilds    []rebuild
 }
 
 // startWatch returns a watch that takes samples until stop is called.
@@ -74,7 +80,7 @@ func (w *watch) session(ctx context.Context, run func() error) error {
 
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.source, w.stopped, w.claiming = nil, nil, false
+	w.source, w.stopped, w.claiming, w.assignments = nil, nil, false, 0
 	switch {
 	case errors.Is(err, errResume):
 		w.task.Output.End()
@@ -89,11 +95,14 @@ func (w *watch) session(ctx context.Context, run func() error) error {
 }
 
 // configure has the watch hear of what a source does between its batches.
-func (w *watch) configure(cfg consumer.KafkaConfig) consumer.KafkaConfig {
+func (w *watch) configure(p *positions, cfg consumer.KafkaConfig) consumer.KafkaConfig {
 	resume := cfg.Resume
 	cfg.Resume = func(ctx context.Context, positions []envelope.Position) error {
 		w.setClaiming(true)
 		err := resume(ctx, positions)
+		if err == nil {
+			w.claimed(p, positions)
+		}
 		w.setClaiming(err != nil)
 		return err
 	}
@@ -103,6 +112,56 @@ func (w *watch) configure(cfg consumer.KafkaConfig) consumer.KafkaConfig {
 		}
 	}
 	return cfg
+}
+
+// claimed takes back the freshness of partitions whose positions have gone back, as in a target that was restored.
+func (w *watch) claimed(p *positions, positions []envelope.Position) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, position := range positions {
+		id := partitionOf(position)
+		c := p.claimOn(id)
+		if before, held := w.held[id]; held && c.next < before {
+			w.held[id] = c.next
+			w.fresh.setBack(c.completeAt)
+		}
+	}
+	w.task.SetFreshness(maps.Clone(w.fresh.asOf))
+}
+
+// supervised says that the target had the session's positions after some canaries had been heard.
+func (w *watch) supervised(assignments int, rebuilds map[string]rebuild, canaries map[string]time.Time) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if assignments != w.assignments || len(rebuilds) > 0 || len(w.rebuilds) > 0 {
+		w.sampleNow()
+	}
+	w.assignments, w.rebuilds = assignments, nil
+	for _, topic := range slices.Sorted(maps.Keys(rebuilds)) {
+		w.rebuilds = append(w.rebuilds, rebuilds[topic])
+		w.fresh.setBack(time.Now().Add(-rebuilds[topic].age))
+	}
+	if len(rebuilds) == 0 {
+		w.fresh.confirm(canaries)
+		w.fresh.pass(w.passed)
+	} else {
+		w.task.Enter(monitor.Rebuilding, describeRebuilds(w.rebuilds))
+	}
+	w.task.SetFreshness(maps.Clone(w.fresh.asOf))
+}
+
+func describeRebuilds(rebuilds []rebuild) string {
+	text := "waiting for the table of topic " + rebuilds[0].topic + " to be read again: " + rebuilds[0].cause
+	if len(rebuilds) > 1 {
+		text += fmt.Sprintf("; and for %d more", len(rebuilds)-1)
+	}
+	return text
+}
+
+func (w *watch) hasRun() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.ran
 }
 
 func (w *watch) setClaiming(claiming bool) {
@@ -158,7 +217,7 @@ type outstanding struct {
 func (w *watch) follow(s *session, source *consumer.Kafka) consumer.Source {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.source = &watchedSource{Kafka: source, watch: w, session: s}
+	w.source, w.ran = &watchedSource{Kafka: source, watch: w, session: s}, true
 	w.sampleNow()
 	return w.source
 }

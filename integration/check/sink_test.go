@@ -44,7 +44,7 @@ func TestASinkAloneIsCheckedAgainstTheControlTopicAndItsPositions(t *testing.T) 
 	stack.NeedJava(t)
 	connector.Stop(t)
 	p.target.Exec(t, "UPDATE walpost.positions SET topic_id = 'another'")
-	p.check().has(finding.Error, finding.Position, "the topic was made again")
+	p.check().has(finding.Warning, finding.Position, "the topic was made again")
 }
 
 func TestASinkThatPointsAtTheSource(t *testing.T) {

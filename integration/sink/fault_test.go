@@ -197,36 +197,3 @@ func TestABatchWhosePositionHasMovedIsNotCommitted(t *testing.T) {
 	sink.AwaitLog(t, "another copy of the sink has taken over")
 	r.expect(sink, "items", "SELECT count(*), count(*) FILTER (WHERE id BETWEEN 10 AND 14) FROM items", "15|0")
 }
-
-func TestTheSinkStopsWhereItMayHaveMissedRecords(t *testing.T) {
-	stack.NeedJava(t)
-	for name, c := range map[string]struct {
-		meanwhile func(r *rig)
-		want      string
-	}{
-		"tombstones expired": {func(r *rig) {
-			r.target.Exec(r.t, "UPDATE walpost.positions SET complete_at = complete_at - interval '25 hours'")
-		}, "may have missed deletes"},
-		"retention passed it": {func(r *rig) {
-			var before kadm.Offsets
-			before.AddOffset(r.topic("items"), 0, 15, -1)
-			_, err := r.kafka.Admin(r.t).DeleteRecords(r.t.Context(), before)
-			stack.Check(r.t, "deleting records", err)
-		}, "retention has removed changes"},
-		"topic made again": {func(r *rig) { r.target.Exec(r.t, "UPDATE walpost.positions SET topic_id = 'another'") }, "the topic was made again"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			r := newRig(t)
-			r.createTopic(r.topic("items"), 1, stack.Properties{"cleanup.policy": "compact,delete", "delete.retention.ms": "86400000"})
-			r.describe("items", 1, 1, "id integer")
-			r.sendRange(0, 10)
-			sink := r.start()
-			r.drain(sink, "items")
-			sink.Stop(t)
-			r.sendRange(10, 20)
-			c.meanwhile(r)
-			r.start().AwaitExit(t, 1, c.want, "To rebuild its table")
-			checkRows(t, r.target, "SELECT count(*) FROM items", "10")
-		})
-	}
-}

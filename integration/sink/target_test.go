@@ -126,21 +126,6 @@ func TestOtherSchemaChangesStopOnlyTheirTableUntilTheSQLIsRun(t *testing.T) {
 	}
 }
 
-func TestADroppedTargetIsNotQuietlyMadeAgain(t *testing.T) {
-	r := newRig(t)
-	r.describe("items", 1, 1, "id integer")
-	r.send("items", event{op: 'c', id: 1, at: 10})
-	sink := r.start()
-	r.drain(sink, "items")
-	sink.Stop(t)
-	r.target.Exec(t, "DROP TABLE items")
-	sink = r.start()
-	sink.AwaitExit(t, 1, "has been dropped")
-
-	r.target.Exec(t, advice(t, sink))
-	r.expect(r.start(), "items", "SELECT id FROM items", "1")
-}
-
 func TestHistoryHasEachChangeOnceEvenAfterARewind(t *testing.T) {
 	r := newRig(t)
 	r.describe("docs", 1, 1, "id integer", "body text")

@@ -124,13 +124,25 @@ func moveSink(ctx context.Context, cfg *config.Sink, log *slog.Logger, moves []S
 			if id := cluster.Topics[to.Topic].ID; id != (kadm.TopicID{}) {
 				topicID = id.String()
 			}
-			batch.Queue(`INSERT INTO `+s.table+` AS p (sink, topic, partition, next_offset, topic_id) VALUES ($1, $2, $3, $4, $5)
-				ON CONFLICT (sink, topic, partition) DO UPDATE SET next_offset = $4, topic_id = $5, epoch = p.epoch + 1, complete_at = now()`,
-				cfg.Name, to.Topic, to.Partition, to.Offset, topicID)
+			batch.Queue(s.moveSQL(), cfg.Name, to.Topic, to.Partition, to.Offset, topicID)
 		}
 		return nil, s.conn.SendBatch(ctx, batch).Close()
 	})
 	return err
+}
+
+// moveSQL returns the statement that sets a position. It keeps what the sink knows of the records that it has read,
+// so that the sink still notices a topic that has lost some, and notes any records that the move skips.
+func (s *sink) moveSQL() string {
+	if s.format == 1 {
+		return `INSERT INTO ` + s.table + ` AS p (sink, topic, partition, next_offset, topic_id) VALUES ($1, $2, $3, $4, $5)
+			ON CONFLICT (sink, topic, partition) DO UPDATE
+			SET next_offset = $4, topic_id = $5, epoch = p.epoch + 1, complete_at = now()`
+	}
+	return `INSERT INTO ` + s.table + ` AS p (sink, topic, partition, next_offset, topic_id, skipped)
+		VALUES ($1, $2, $3, $4::int8, $5, $4 > 0)
+		ON CONFLICT (sink, topic, partition) DO UPDATE SET next_offset = $4, epoch = p.epoch + 1,
+			skipped = p.skipped OR $4 > p.reached, complete_at = CASE WHEN $4 > p.reached THEN now() ELSE p.complete_at END`
 }
 
 // PlanSinkReset prepares to have a sink read all its topics from their beginning.
@@ -159,7 +171,11 @@ func resetSink(ctx context.Context, cfg *config.Sink, log *slog.Logger) error {
 		if s.table == "" {
 			return nil, nil
 		}
-		_, err := s.conn.Exec(ctx, "DELETE FROM "+s.table+" WHERE sink = $1", cfg.Name)
+		reset := "UPDATE " + s.table + " SET next_offset = -1, epoch = epoch + 1" // See moveSQL for why the rows stay.
+		if s.format == 1 {
+			reset = "DELETE FROM " + s.table
+		}
+		_, err := s.conn.Exec(ctx, reset+" WHERE sink = $1", cfg.Name)
 		return nil, err
 	})
 	return err

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/walpost/walpost/internal/bookkeeping"
 	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/internal/kafka"
 	"github.com/walpost/walpost/internal/postgres"
@@ -36,6 +37,8 @@ type sink struct {
 	admin *kadm.Client
 	// table is where its positions are. It is empty until a sink has run on the target.
 	table string
+	// format is that of its bookkeeping tables.
+	format int
 }
 
 // withSink connects for the length of work.
@@ -51,6 +54,9 @@ func withSink[R any](ctx context.Context, cfg *config.Sink, log *slog.Logger, wo
 	}
 	defer client.Close()
 	s := &sink{cfg: cfg, conn: conn, admin: kadm.NewClient(client)}
+	if s.format, err = bookkeeping.ReadFormat(ctx, conn, cfg.Bookkeeping); err != nil {
+		return none, err
+	}
 	if err := conn.QueryRow(ctx, "SELECT coalesce(to_regclass($1)::text, '')", postgres.Identifier(cfg.Bookkeeping, "positions")).Scan(&s.table); err != nil {
 		return none, fmt.Errorf("looking for the positions of sink %s: %w", cfg.Name, err)
 	}

@@ -6,9 +6,13 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/walpost/walpost/envelope"
+	"github.com/walpost/walpost/internal/postgres"
 )
 
 // SinkStatus is one sink's part of a [Status].
@@ -68,6 +72,28 @@ func (s *sink) survey(ctx context.Context, status *SinkStatus) (err error) {
 		}
 		status.Topics = append(status.Topics, lag)
 		*status.LagRecords += lag.Records
+	}
+	return s.rebuilds(ctx, topics)
+}
+
+// rebuilds returns an error that names the topics whose targets may lack changes until they have been read again.
+func (s *sink) rebuilds(ctx context.Context, topics []string) error {
+	if s.format < 2 {
+		return nil
+	}
+	rows, _ := s.conn.Query(ctx, `
+		SELECT format('sink %s waits for the table of topic %s to be read again: %s', sink, topic, cause)
+			|| coalesce('. ' || nullif(advice, ''), '')
+		FROM `+postgres.Identifier(s.cfg.Bookkeeping, "rebuilds")+`
+		WHERE sink = $1 AND topic = ANY ($2)
+			AND topic IN (SELECT topic FROM `+postgres.Identifier(s.cfg.Bookkeeping, "tables")+` WHERE sink = $1)
+		ORDER BY topic COLLATE "C"`, s.cfg.Name, topics)
+	problems, err := pgx.CollectRows(rows, pgx.RowTo[string])
+	if err != nil {
+		return fmt.Errorf("reading the rebuilds of sink %s: %w", s.cfg.Name, err)
+	}
+	if len(problems) > 0 {
+		return errors.New(strings.Join(problems, "\n"))
 	}
 	return nil
 }

@@ -17,11 +17,8 @@ import (
 )
 
 // glance reads the last n offsets of one of the connector's own topics, which need not exist.
-func glance(ctx context.Context, cfg *config.Source, log *slog.Logger, topic string, n int64, each func(*kgo.Record)) error {
-	follower, err := kafka.Follow(ctx, cfg.Consumer, log, topic, n, func(record *kgo.Record) error {
-		each(record)
-		return nil
-	})
+func glance(ctx context.Context, cfg *config.Source, log *slog.Logger, topic string, n int64, each func(*kgo.Record) error) error {
+	follower, err := kafka.Follow(ctx, cfg.Consumer, log, topic, n, each)
 	if err == nil {
 		follower.Close()
 	} else if !errors.Is(err, kerr.UnknownTopicOrPartition) {
@@ -33,7 +30,11 @@ func glance(ctx context.Context, cfg *config.Source, log *slog.Logger, topic str
 // readStates returns the state of the connector, and of the others with its topic.prefix by name.
 func readStates(ctx context.Context, cfg *config.Source, log *slog.Logger) (own *offsets.State, others map[string]*offsets.State, _ error) {
 	topic, latest := offsets.Topic(cfg.Topics.Prefix), map[string]*kgo.Record{}
-	if err := glance(ctx, cfg, log, topic, kafka.Whole, func(record *kgo.Record) { latest[string(record.Key)] = record }); err != nil {
+	err := glance(ctx, cfg, log, topic, kafka.Whole, func(record *kgo.Record) error {
+		latest[string(record.Key)] = record
+		return nil
+	})
+	if err != nil {
 		return nil, nil, err
 	}
 	own = offsets.New(cfg.Name)
@@ -58,10 +59,14 @@ func readStates(ctx context.Context, cfg *config.Source, log *slog.Logger) (own 
 
 // readControl gives each the records in the last n offsets of the control topic.
 func readControl(ctx context.Context, cfg *config.Source, log *slog.Logger, n int64, each func(envelope.Control)) error {
-	return glance(ctx, cfg, log, envelope.ControlTopic(cfg.Topics.Prefix), n, func(record *kgo.Record) {
-		var control envelope.Control
-		if json.Unmarshal(record.Value, &control) == nil {
+	return glance(ctx, cfg, log, envelope.ControlTopic(cfg.Topics.Prefix), n, func(record *kgo.Record) error {
+		if record.Value == nil {
+			return nil
+		}
+		control, err := envelope.ParseControl(record.Value)
+		if err == nil {
 			each(control)
 		}
+		return err
 	})
 }

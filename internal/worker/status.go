@@ -137,6 +137,8 @@ func taskState(wanted *wish, reported monitor.State) state {
 	switch reported {
 	case monitor.Streaming, monitor.Snapshotting, monitor.Stopped: // The last has done all its work, as under snapshot.mode=initial_only.
 		return running
+	case monitor.Rebuilding: // It applies changes, and a restart would not help.
+		return running
 	case monitor.Retrying:
 		return restarting
 	case monitor.Stalled, monitor.Failed:
