@@ -103,6 +103,9 @@ func Run(ctx context.Context, cfg *config.Source, log *slog.Logger, memory *Memo
 		return err
 	}
 	up()
+	if err := s.awaitOwnServer(ctx); err != nil {
+		return err
+	}
 	if err := s.lead(ctx, 0); err != nil {
 		return err
 	}
