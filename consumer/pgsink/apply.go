@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/walpost/walpost/consumer"
 	"github.com/walpost/walpost/envelope"
@@ -92,10 +93,15 @@ func (s *session) apply(ctx context.Context, changes []change, next []envelope.P
 	if len(changes) == 0 && len(next) == 0 && (options.partial || !s.db.inTransaction()) {
 		return nil
 	}
-	// A key that is not the record's may be in any partition, and so with any copy.
+	// A key that is not the record's, or has several spellings, may be in any partition, and so with any instance.
 	alone := slices.ContainsFunc(changes, func(c change) bool {
-		return c.event.Op == envelope.OpTruncate || len(c.table.Key) > 0 && c.key == c.row
+		return c.event.Op == envelope.OpTruncate || len(c.table.Key) > 0 && c.key == c.row || c.key.scattered()
 	})
+	if slices.ContainsFunc(next, func(p envelope.Position) bool { return s.positions.claimOn(partitionOf(p)).next <= 0 }) {
+		if err := s.forgetPruned(ctx); err != nil {
+			return err
+		}
+	}
 	if err := s.begin(ctx, changes, alone); err != nil {
 		return err
 	}
@@ -149,11 +155,12 @@ func (s *session) begin(ctx context.Context, changes []change, alone bool) error
 		last = changes[i].table
 	}
 	return s.db.queueRows(ctx, r, func(source string) string {
-		return "SELECT id, floor_commit, floor_change, EXISTS (SELECT FROM " + s.books.absent + " WHERE table_id = t.id OFFSET 0) FROM " +
-			s.books.tables + " t, " + source + " WHERE t.id = s.c0"
+		return "SELECT id, floor_commit, floor_change, EXISTS (SELECT FROM " + s.books.absent + " WHERE table_id = t.id OFFSET 0), " +
+			"pruned_commit, pruned_change, (extract(epoch FROM pruned_at) * 1000)::int8 FROM " + s.books.tables + " t, " + source + " WHERE t.id = s.c0"
 	}, func(values [][]byte) {
 		for _, t := range tables[binary.BigEndian.Uint32(values[0])] {
 			t.floor, t.hasAbsent = versionAt(values[1:]), values[3][0] != 0
+			t.pruned.version, t.pruned.at = versionAt(values[4:]), time.UnixMilli(int64At(values[6]))
 		}
 	})
 }
@@ -164,6 +171,9 @@ func (s *session) write(ctx context.Context, changes []change, inOrder bool) (er
 			return op
 		}
 		return 0
+	}
+	if slices.ContainsFunc(changes, lacksConfiguredKey) {
+		changes = slices.DeleteFunc(slices.Clone(changes), lacksConfiguredKey)
 	}
 	for len(changes) > 0 && err == nil {
 		first := kind(changes[0])
@@ -187,6 +197,12 @@ func (s *session) write(ctx context.Context, changes []change, inOrder bool) (er
 		return fmt.Errorf("%w; the sink's role needs SELECT, INSERT, UPDATE and DELETE on its tables, and BYPASSRLS where they have row security", err)
 	}
 	return err
+}
+
+// lacksConfiguredKey reports whether c is the delete of a stale key, whose record has no value for the table's
+// configured key. The floor that follows removes the row.
+func lacksConfiguredKey(c change) bool {
+	return len(c.table.Key) > 0 && c.table.Write == config.WriteUpsert && c.event.Missed() != "" && !c.table.keyIn(c.event.Key)
 }
 
 // writeSnapshot turns foreign keys off if the role may, as PostgreSQL's own replication does:
@@ -269,6 +285,9 @@ func (s *session) writeInOrder(ctx context.Context, changes []change) (err error
 		if err := sets[t].probe(ctx); err != nil {
 			return err
 		}
+		for _, c := range groups[t] {
+			steps[c] = sets[t].spellings.resolve(steps[c])
+		}
 	}
 	for i := 0; i < len(changes) && err == nil; i++ {
 		c := &changes[i]
@@ -277,19 +296,32 @@ func (s *session) writeInOrder(ctx context.Context, changes []change) (err error
 			err = s.appendHistory(ctx, []*change{c})
 			continue
 		}
-		if i+1 < len(changes) && k.movable(st, steps[&changes[i+1]]) {
-			if err := k.move(ctx, st.entry, steps[&changes[i+1]].entry, c.event); err != nil {
-				return err
-			}
+		var next step
+		if i+1 < len(changes) {
+			next = steps[&changes[i+1]]
 		}
-		if k.reduce(st); st.old != nil {
-			err = k.write(ctx, c.row, st.old)
-		}
-		if err == nil {
-			err = k.write(ctx, c.row, st.entry)
-		}
+		err = k.writeStep(ctx, st, next)
 	}
 	return err
+}
+
+// writeStep writes one change. A delete that begins a change of key looks ahead to the create in next.
+func (k *keySet) writeStep(ctx context.Context, st, next step) error {
+	if k.movable(st, next) {
+		if st.entry == next.entry {
+			return nil // The target stores both keys alike, so the create is an update.
+		}
+		if err := k.move(ctx, st.entry, next.entry, st.event); err != nil {
+			return err
+		}
+	}
+	k.reduce(st)
+	if st.old != nil {
+		if err := k.write(ctx, st.row, st.old); err != nil {
+			return err
+		}
+	}
+	return k.write(ctx, st.row, st.entry)
 }
 
 // movable reports whether two steps are the delete and the create of one change of key, and can be one update.
@@ -300,6 +332,7 @@ func (k *keySet) movable(from, to step) bool {
 	}
 	_, fresh := admit(from.event, from.entry.version, k.table.floor)
 	_, wanted := admit(to.event, to.entry.version, k.table.floor)
-	return fresh && wanted && from.entry.live && !to.entry.inTable && k.table.Delete == config.DeleteHard &&
+	free := (!to.entry.inTable || to.entry == from.entry) && !k.spellings.rowTaken(to.entry, from.entry)
+	return fresh && wanted && from.entry.live && free && k.table.Delete == config.DeleteHard &&
 		!slices.ContainsFunc(to.key.key, func(c planColumn) bool { return c.constant })
 }

@@ -22,6 +22,13 @@ type relationColumn struct {
 	// Type is that of the column, or of its domain. Cast is the same without a length, to which a cast would silently cut.
 	Type, Cast          string
 	Generated, Identity bool
+	// TypeName is the unqualified name of Type, and Enum is set if that is an enum.
+	TypeName string
+	Enum     bool
+	// Equals is the qualified equality operator of a type that an extension defines, which search_path may not have.
+	Equals string
+	// Nondeterministic names the column's collation, if that holds different strings equal.
+	Nondeterministic string
 }
 
 // relationIndex is a unique or exclusion index.
@@ -40,13 +47,18 @@ const describeRelation = `
 SELECT json_build_object(
 	'Columns', (
 		SELECT json_agg(json_build_object('Name', attname, 'Number', attnum, 'Type', format_type(base.oid, base.modifier),
-			'Cast', format_type(base.oid, -1), 'Generated', attgenerated <> '', 'Identity', attidentity = 'a') ORDER BY attnum)
+			'Cast', format_type(base.oid, -1), 'Generated', attgenerated <> '', 'Identity', attidentity = 'a',
+			'TypeName', typname, 'Enum', typtype = 'e',
+			'Equals', (SELECT format('OPERATOR(%s.=)', oprnamespace::regnamespace) FROM pg_operator
+				WHERE (oprname, oprleft, oprright, oprnamespace) = ('=', base.oid, base.oid, typnamespace) AND oid >= 16384),
+			'Nondeterministic', (SELECT oid::regcollation::text FROM pg_collation WHERE oid = attcollation AND NOT collisdeterministic)
+			) ORDER BY attnum)
 		FROM pg_attribute, LATERAL (
 			WITH RECURSIVE chain (oid, modifier, depth) AS (
 				SELECT atttypid, atttypmod, 0
 				UNION ALL
 				SELECT typbasetype, typtypmod, depth + 1 FROM chain JOIN pg_type t USING (oid) WHERE typtype = 'd')
-			SELECT * FROM chain ORDER BY depth DESC LIMIT 1) base
+			SELECT * FROM chain ORDER BY depth DESC LIMIT 1) base JOIN pg_type ON pg_type.oid = base.oid
 		WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped),
 	'Indexes', (
 		SELECT json_agg(json_build_object('Name', i.relname, 'Partial', indpred IS NOT NULL,

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"strings"
 
 	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/config"
@@ -20,6 +19,9 @@ type keySet struct {
 	entries []entry // never grows beyond its capacity, since byKey points into it
 	scratch []byte
 	key     keyText
+	// probed has an entry for each key, or for each spelling if spellings is set.
+	probed    []*entry
+	spellings *spellings
 }
 
 // step is a change with its entries. An update has an old one if it changes a key that is not the record's.
@@ -60,8 +62,12 @@ func (k *keySet) step(c *change) (st step, err error) {
 
 func (k *keySet) entry(e *envelope.Event, row envelope.Row, p *plan) (_ *entry, err error) {
 	k.key = k.key[:0]
-	for i := range p.key {
-		c := &p.key[i]
+	columns := p.key
+	if p.equality != nil {
+		columns = p.equality.spelledBy
+	}
+	for i := range columns {
+		c := &columns[i]
 		v := row.At(c.index)
 		if v.IsNull() || v.Unchanged() {
 			return nil, &poison{e, fmt.Errorf("the key column %s has no value; outside the source's key it needs REPLICA IDENTITY FULL, and NOT NULL", c.source)}
@@ -87,25 +93,25 @@ func (k *keySet) addKey(w valueWriter, en *entry) {
 	}
 }
 
-// matchKey returns the condition that t has the key in the columns of s from the given one on.
-func matchKey(key []planColumn, from int) string {
-	terms := make([]string, len(key))
-	for i, c := range key {
-		terms[i] = "t." + c.name + " = s.c" + strconv.Itoa(from+i)
-	}
-	return strings.Join(terms, " AND ")
-}
-
 const storedVersion = "coalesce(t." + config.CommitColumn + ", 0)::int8, coalesce(t." + config.ChangeColumn + ", 0)::int8"
 
 // probe reads what the target holds for each key. No other copy writes these keys: it would need their partitions.
 func (k *keySet) probe(ctx context.Context) error {
-	state, queue := storedVersion+", false", k.probeByJoin
+	state := storedVersion + ", false"
 	if k.table.marksDeleted {
 		state = storedVersion + ", t." + config.DeletedColumn + " IS TRUE"
 	}
-	if key := k.entries[0].keyPlan.key; len(key) == 1 && key[0].integer && len(k.entries) > 1 {
-		queue = k.probeIntegers
+	p, queue := k.entries[0].keyPlan, k.probeByJoin
+	if p.equality != nil {
+		queue = k.probeSpellings
+	} else {
+		k.probed = make([]*entry, len(k.entries))
+		for i := range k.probed {
+			k.probed[i] = &k.entries[i]
+		}
+		if len(p.key) == 1 && p.key[0].integer && len(k.entries) > 1 {
+			queue = k.probeIntegers
+		}
 	}
 	if err := queue(ctx, state); err != nil {
 		return err
@@ -121,15 +127,15 @@ func (en *entry) found(state [][]byte) {
 }
 
 func (k *keySet) probeByJoin(ctx context.Context, state string) error {
-	key := k.entries[0].keyPlan.key
-	_, casts := namesAndCasts(key)
+	p := k.entries[0].keyPlan
+	_, casts := namesAndCasts(p.key)
 	r := newRows(append([]string{"int4"}, casts...)...)
 	for i := range k.entries {
 		addInt(r, k.scratch, int64(i))
 		k.addKey(r, &k.entries[i])
 	}
 	return k.db.queueRows(ctx, r, func(source string) string {
-		return "SELECT s.c0, found.* FROM " + source + ", LATERAL (SELECT " + state + " FROM " + k.table.target + " t WHERE " + matchKey(key, 1) + " OFFSET 0) found"
+		return "SELECT s.c0, found.* FROM " + source + ", LATERAL (SELECT " + state + " FROM " + k.table.target + " t WHERE " + p.matchKey(1) + " OFFSET 0) found"
 	}, func(values [][]byte) { k.entries[binary.BigEndian.Uint32(values[0])].found(values[1:]) })
 }
 
@@ -152,17 +158,17 @@ func (k *keySet) probeIntegers(ctx context.Context, state string) error {
 
 func (k *keySet) probeAbsent(ctx context.Context) error {
 	r := newRows("int4", "text")
-	for i := range k.entries {
-		if !k.entries[i].live {
+	for i, en := range k.probed {
+		if !en.live {
 			addInt(r, k.scratch, int64(i))
-			r.add(append(k.scratch[:0], k.entries[i].key...))
+			r.add(append(k.scratch[:0], en.key...))
 		}
 	}
 	if err := k.db.queueRows(ctx, r, func(source string) string {
 		return fmt.Sprintf("SELECT s.c0, found.* FROM %s, LATERAL (SELECT version_commit, version_change FROM %s WHERE table_id = %d AND key = s.c1 OFFSET 0) found",
 			source, k.books.absent, k.table.id)
 	}, func(values [][]byte) {
-		en := &k.entries[binary.BigEndian.Uint32(values[0])]
+		en := k.probed[binary.BigEndian.Uint32(values[0])]
 		if en.listed = true; !en.inTable {
 			en.version = versionAt(values[1:])
 		}

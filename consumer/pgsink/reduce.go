@@ -55,7 +55,12 @@ type entry struct {
 	merged []envelope.Value
 	// lacks names the column for whose value the row waits.
 	lacks string
+	// displaced is set if a key that the target holds equal has taken the row while this key was live.
+	displaced bool
 }
+
+// stays reports whether the key should have a row on the target, which under soft deletes may be a deleted row.
+func (en *entry) stays(soft bool) bool { return en.live || soft && (en.inTable || en.row.Len() > 0) }
 
 // reducer folds events into entries. It does no I/O.
 type reducer struct {

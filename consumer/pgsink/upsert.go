@@ -18,14 +18,20 @@ import (
 
 func (k *keySet) reduce(st step) {
 	r := reducer{floor: k.table.floor, preferHeld: k.cfg.TransactionTopic != ""}
+	gone := st.old
 	if st.event.Op == envelope.OpDelete {
-		r.delete(st.entry, st.event)
-		return
+		gone = st.entry
+	} else if gone == st.entry {
+		gone = nil
 	}
-	if st.old != nil && st.old != st.entry {
-		r.delete(st.old, st.event)
+	if gone != nil && k.spellings != nil {
+		k.spellings.delete(r, gone, st.event)
+	} else if gone != nil {
+		r.delete(gone, st.event)
 	}
-	r.put(st.entry, st.event, st.row)
+	if st.event.Op != envelope.OpDelete && !k.refusesAsPruned(st.entry, st.event) {
+		r.put(st.entry, st.event, st.row)
+	}
 }
 
 // upsert applies changes of one shape to one table, with one statement for each kind of write.
@@ -41,13 +47,9 @@ func (s *session) upsert(ctx context.Context, changes []*change, p *plan) (err e
 		return err
 	}
 	for _, st := range steps {
-		k.reduce(st)
+		k.reduce(k.spellings.resolve(st))
 	}
-	entries := make([]*entry, len(k.entries))
-	for i := range entries {
-		entries[i] = &k.entries[i]
-	}
-	return k.write(ctx, p, entries...)
+	return k.write(ctx, p, k.probed...)
 }
 
 // write brings the target to the state of the entries, whose rows are for p.
@@ -55,11 +57,14 @@ func (k *keySet) write(ctx context.Context, p *plan, entries ...*entry) error {
 	var inserts, deletes, list, unlist []*entry
 	updates := map[string][]*entry{} // by the columns that they set
 	soft := k.table.Delete == config.DeleteSoft
+	if k.spellings != nil {
+		entries = k.spellings.settle(entries, soft, k.table.Delete != config.DeleteIgnore)
+	}
 	for _, en := range entries {
 		if en.event == nil {
 			continue
 		}
-		stays := en.live || soft && (en.inTable || en.row.Len() > 0)
+		stays := en.stays(soft)
 		switch {
 		case stays && en.inTable:
 			k.scratch = en.appendColumnsSet(k.scratch[:0], p)
@@ -84,7 +89,7 @@ func (k *keySet) write(ctx context.Context, p *plan, entries ...*entry) error {
 		err = errors.Join(k.list(ctx, list), k.unlist(ctx, unlist))
 	}
 	for _, en := range entries {
-		en.event, en.row, en.merged = nil, envelope.Row{}, nil
+		en.event, en.row, en.merged, en.displaced = nil, envelope.Row{}, nil, false
 	}
 	return err
 }
@@ -142,13 +147,18 @@ func (k *keySet) ownValues() (names, casts []string) {
 
 var textTrue, textFalse = []byte("t"), []byte("f")
 
+func boolText(b bool) []byte {
+	if b {
+		return textTrue
+	}
+	return textFalse
+}
+
 func (k *keySet) addOwn(w valueWriter, en *entry) {
 	addInt(w, k.scratch, int64(en.version.Commit))
 	addInt(w, k.scratch, int64(en.version.Change))
-	if k.table.marksDeleted && en.live {
-		w.add(textFalse)
-	} else if k.table.marksDeleted {
-		w.add(textTrue)
+	if k.table.marksDeleted {
+		w.add(boolText(!en.live))
 	}
 }
 
@@ -187,10 +197,13 @@ type updateStatement struct {
 }
 
 func (k *keySet) update(p *plan, set string, entries []*entry) (updateStatement, error) {
-	key := entries[0].keyPlan.key
+	keyPlan := entries[0].keyPlan
+	key := keyPlan.key
 	var columns []planColumn
 	for i := range set {
-		if set[i] == 1 && !slices.ContainsFunc(key, func(c planColumn) bool { return c.name == p.columns[i].name }) {
+		// A key that the target holds equal may have a new spelling.
+		inKey := slices.ContainsFunc(key, func(c planColumn) bool { return c.name == p.columns[i].name })
+		if set[i] == 1 && (!inKey || keyPlan.equality != nil) {
 			columns = append(columns, p.columns[i])
 		}
 	}
@@ -212,9 +225,13 @@ func (k *keySet) update(p *plan, set string, entries []*entry) (updateStatement,
 	}
 	r.blame = blameOf(entries)
 	// The guard is repeated for a key that is in two partitions, after their number has been raised.
+	guard := " AND (" + storedVersion + ") <= (s.c0, s.c1)"
+	if keyPlan.scattered() {
+		guard = "" // A live spelling takes the row of a newer deleted one, and the batch has the lock alone.
+	}
 	return updateStatement{r, func(source string) string {
 		return "UPDATE " + k.table.target + " t SET " + strings.Join(names, ", ") + " FROM " + source +
-			" WHERE " + matchKey(key, len(names)) + " AND (" + storedVersion + ") <= (s.c0, s.c1)"
+			" WHERE " + keyPlan.matchKey(len(names)) + guard
 	}}, nil
 }
 
@@ -222,8 +239,8 @@ func (k *keySet) delete(ctx context.Context, entries []*entry) error {
 	if len(entries) == 0 {
 		return nil
 	}
-	key := entries[0].keyPlan.key
-	_, casts := namesAndCasts(key)
+	p := entries[0].keyPlan
+	_, casts := namesAndCasts(p.key)
 	r := newRows(append([]string{"int8", "int8"}, casts...)...)
 	for _, en := range entries {
 		addInt(r, k.scratch, int64(en.version.Commit))
@@ -232,7 +249,7 @@ func (k *keySet) delete(ctx context.Context, entries []*entry) error {
 	}
 	r.blame = blameOf(entries)
 	return k.db.queueRows(ctx, r, func(source string) string {
-		return "DELETE FROM " + k.table.target + " t USING " + source + " WHERE " + matchKey(key, 2) + " AND (" + storedVersion + ") <= (s.c0, s.c1)"
+		return "DELETE FROM " + k.table.target + " t USING " + source + " WHERE " + p.matchKey(2) + " AND (" + storedVersion + ") <= (s.c0, s.c1)"
 	}, nil)
 }
 
@@ -247,8 +264,9 @@ func (k *keySet) move(ctx context.Context, from, to *entry, e *envelope.Event) e
 		names[i] += " = s.c" + strconv.Itoa(i)
 	}
 	from.inTable, to.inTable, to.live, r.blame = false, true, true, e
+	to.version, _ = admit(e, to.version, k.table.floor)
 	return k.db.queueRows(ctx, r, func(source string) string {
-		return "UPDATE " + k.table.target + " t SET " + strings.Join(names, ", ") + " FROM " + source + " WHERE " + matchKey(key, len(key))
+		return "UPDATE " + k.table.target + " t SET " + strings.Join(names, ", ") + " FROM " + source + " WHERE " + to.keyPlan.matchKey(len(key))
 	}, nil)
 }
 
@@ -257,7 +275,7 @@ func (k *keySet) list(ctx context.Context, entries []*entry) error {
 	if len(entries) == 0 {
 		return nil
 	}
-	r := newRows("text", "int8", "int8", "text")
+	r := newRows("text", "int8", "int8", "text", "bool")
 	var waiting []*entry
 	for _, en := range entries {
 		r.add([]byte(en.key))
@@ -266,15 +284,17 @@ func (k *keySet) list(ctx context.Context, entries []*entry) error {
 		if r.add([]byte(en.lacks)); en.lacks != "" {
 			waiting = append(waiting, en)
 		}
+		r.add(boolText(en.displaced))
 	}
 	if k.table.hasAbsent = true; len(waiting) > 0 {
 		k.log.Warn("rows are left out until their delete or a backfill: an update lacks a large value that the sink has never seen",
 			"table", k.db.readable(k.table.target), "column", waiting[0].lacks, "rows", len(waiting), "listed_in", k.db.readable(k.books.absent))
 	}
 	return k.db.queueRows(ctx, r, func(source string) string {
-		return fmt.Sprintf(`INSERT INTO %s (table_id, key, version_commit, version_change, lacks) SELECT %d, c0, c1, c2, nullif(c3, '') FROM %s
+		return fmt.Sprintf(`INSERT INTO %s (table_id, key, version_commit, version_change, lacks, displaced)
+			SELECT %d, c0, c1, c2, nullif(c3, ''), c4 FROM %s
 			ON CONFLICT (table_id, key) DO UPDATE SET version_commit = excluded.version_commit, version_change = excluded.version_change,
-			lacks = excluded.lacks, since = excluded.since`, k.books.absent, k.table.id, source)
+			lacks = excluded.lacks, displaced = excluded.displaced, since = excluded.since`, k.books.absent, k.table.id, source)
 	}, nil)
 }
 
