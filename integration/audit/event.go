@@ -96,6 +96,9 @@ func (e Event) Header(name string) string {
 	return ""
 }
 
+// Missed reports whether e is a delete, or its tombstone, that the log lacked and the connector made up for.
+func (e Event) Missed() bool { return e.Record != nil && e.Header("__walpost.missed") != "" }
+
 func (e Event) place() string {
 	if e.Record == nil {
 		return "in no topic"

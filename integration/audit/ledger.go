@@ -162,9 +162,17 @@ func byKey(events []Event) map[int][]Event {
 
 // checkHistory works backwards, since it is the end of the journal that the stream must match.
 func checkHistory(events []Event, journal []change) error {
-	journal = slices.DeleteFunc(slices.Clone(journal), func(c change) bool { return c.Op == "t" }) // A floor stands for those.
 	left := len(journal)
+	// A floor stands for a truncate, so a truncate need not have an event.
+	skipTruncates := func() {
+		for left > 0 && journal[left-1].Op == "t" {
+			left--
+		}
+	}
 	for i, e := range slices.Backward(events) {
+		if e.Op != Tombstone && !e.Missed() {
+			skipTruncates()
+		}
 		if err := checkEvent(events, i, journal[:left]); err != nil {
 			const around = 4
 			return fmt.Errorf("%w\njournal there: %v\ntopic there: %s", err, journal[max(0, left-around):min(len(journal), left+around)],
@@ -176,6 +184,7 @@ func checkHistory(events []Event, journal []change) error {
 			left--
 		}
 	}
+	skipTruncates()
 	if left > 0 && journal[left-1].Owed {
 		return fmt.Errorf("%s of stamp %d was not streamed", journal[left-1].Op, journal[left-1].Stamp)
 	}
@@ -194,11 +203,15 @@ func checkEvent(events []Event, i int, journal []change) error {
 	if len(journal) == 0 {
 		return fmt.Errorf("event %d is one too many", i)
 	}
+	op := e.Op
+	if e.Missed() {
+		op = "t" // No other row vanishes from a journaled table without an event.
+	}
 	switch due, stamp := journal[len(journal)-1], e.After.Int("stamp"); {
 	case e.Op == "r" && stamp != due.Stamp:
 		return fmt.Errorf("event %d read stamp %d where the row had %d", i, stamp, due.Stamp)
-	case e.Op != "r" && (e.Op != due.Op || stamp != due.Stamp):
-		return fmt.Errorf("event %d is %s of stamp %d, want %s of %d", i, e.Op, stamp, due.Op, due.Stamp)
+	case e.Op != "r" && (op != due.Op || stamp != due.Stamp):
+		return fmt.Errorf("event %d is %s of stamp %d, want %s of %d", i, op, stamp, due.Op, due.Stamp)
 	case e.Op == "d" && (i+1 == len(events) || events[i+1].Op != Tombstone):
 		return fmt.Errorf("event %d is a delete without its tombstone", i)
 	case !hasBody(e, due.Digest):

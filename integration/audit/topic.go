@@ -17,15 +17,32 @@ func committed(t stack.T, kafka *stack.Kafka, topic string) []*kgo.Record {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
 	defer cancel()
+	records, err := readCommitted(ctx, kafka, topic)
+	stack.Check(t, "reading "+topic, err)
+	return records
+}
+
+// TryEvents is like [Rig.Events], but soon gives up with an error: the topic may be deleted while it is read.
+func (r *Rig) TryEvents(ctx context.Context, table string) ([]Event, error) {
+	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
+	defer cancel()
+	records, err := readCommitted(ctx, r.Kafka, r.Topic(table))
+	return r.Decode(records), err
+}
+
+func readCommitted(ctx context.Context, kafka *stack.Kafka, topic string) ([]*kgo.Record, error) {
 	client, err := kgo.NewClient(kgo.SeedBrokers(kafka.Addr), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.KeepControlRecords(), kgo.MetadataMinAge(50*time.Millisecond), kgo.FetchMaxWait(100*time.Millisecond))
-	stack.Check(t, "making a Kafka client", err)
+	if err != nil {
+		return nil, err
+	}
 	defer client.Close()
 
 	stable, _ := kadm.NewClient(client).ListCommittedOffsets(ctx, topic) // a topic that is being created has none
+	first, _ := kadm.NewClient(client).ListStartOffsets(ctx, topic)
 	ends, starts := map[int32]int64{}, map[int32]kgo.Offset{}
 	for partition, end := range stable[topic] {
-		if end.Err == nil && end.Offset > 0 {
+		if end.Err == nil && end.Offset > max(0, first[topic][partition].Offset) {
 			ends[partition], starts[partition] = end.Offset, kgo.NewOffset().AtStart()
 		}
 	}
@@ -40,9 +57,11 @@ func committed(t stack.T, kafka *stack.Kafka, topic string) []*kgo.Record {
 				delete(ends, record.Partition)
 			}
 		}
-		stack.Check(t, "reading "+topic, ctx.Err())
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
 	}
-	return records
+	return records, nil
 }
 
 // TopicSettings returns a topic's number of partitions and its configuration.

@@ -25,7 +25,7 @@ func (r *Rig) CheckTransactions(tables ...string) []Boundary {
 	events := map[string][]Event{}
 	for _, table := range tables {
 		for _, e := range r.Settled(table) {
-			if e.Op == "r" || e.Op == Tombstone {
+			if e.Op == "r" || e.Op == Tombstone || e.Missed() {
 				continue
 			}
 			if e.Transaction == nil || xid(e.Transaction.ID) != fmt.Sprint(e.Source.TxID) {

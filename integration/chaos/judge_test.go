@@ -51,11 +51,12 @@ func (s *system) judge() {
 		}
 	})
 
+	s.together(func() { s.awaitReplay("bulk") }) // The deletes of a truncate follow its floor.
 	events := map[string][]audit.Event{}
 	for _, table := range journaled {
 		events[table] = s.ledger.Of(table).Check()
 	}
-	ends := r.CheckTransactions(append(journaled, "pulse", "signals", "fence")...)
+	ends := r.CheckTransactions(append(journaled, "pulse", "signals", "fence", "stock", "spare")...)
 	truncates := slices.DeleteFunc(r.Floors(), func(floor audit.Floor) bool { return floor.Cause != "truncate" })
 	r.Equal("the number of truncates", len(truncates), stack.Value[int](r, r.DB, "SELECT count(*) FROM audit.truncates"))
 	for _, id := range backfills {
@@ -92,8 +93,7 @@ func (v *service) judgeSink(events map[string][]audit.Event) {
 			}))))
 	}
 	for _, table := range tables {
-		query := `SELECT id, stamp, md5((j - '{__deleted,__version_commit,__version_change}'::text[])::text)
-			FROM ` + table + ` t, to_jsonb(t) j WHERE j -> '__deleted' IS DISTINCT FROM 'true' ORDER BY id`
+		query := liveRows(table)
 		want := r.DB.Rows(r, query)
 		// A floor is applied with some batch after the last of the events below it.
 		for batches := 0; !slices.Equal(target.Rows(r, query), want); batches++ {
@@ -103,6 +103,12 @@ func (v *service) judgeSink(events map[string][]audit.Event) {
 			v.together(v.awaitProgress)
 		}
 	}
+}
+
+// liveRows returns a query that gives the same rows in a source's table and in a right copy.
+func liveRows(table string) string {
+	return `SELECT id, stamp, md5((j - '{__deleted,__version_commit,__version_change}'::text[])::text)
+		FROM ` + table + ` t, to_jsonb(t) j WHERE j -> '__deleted' IS DISTINCT FROM 'true' ORDER BY id`
 }
 
 // awaitConsumed waits until the sink's positions are past the events of a topic.

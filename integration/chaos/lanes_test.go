@@ -25,6 +25,8 @@ type lane struct {
 	recovered func()
 	// rest is the pause between faults once each has been dealt. It is for those that stop the whole pipeline.
 	rest time.Duration
+	// stopsAll is set for a lane whose faults may stop every instance, and take the maintenance lock for that.
+	stopsAll bool
 
 	random *rand.Rand
 	deck   []fault
@@ -42,6 +44,11 @@ func (s *system) lanes(only *regexp.Regexp) []*lane {
 	for _, name := range s.sinks {
 		lanes = append(lanes, &lane{name: name, faults: s.services[name].sinkFaults(), recovered: s.services[name].awaitProgress})
 	}
+	return s.choose(lanes, only)
+}
+
+// choose seeds the lanes, and keeps the faults whose names match.
+func (s *system) choose(lanes []*lane, only *regexp.Regexp) []*lane {
 	for i, l := range lanes {
 		unwanted := func(f fault) bool { return !only.MatchString(l.name + ": " + f.name) }
 		l.faults, l.always = slices.DeleteFunc(l.faults, unwanted), slices.DeleteFunc(l.always, unwanted)
@@ -96,7 +103,13 @@ func (s *system) apply(l *lane, f fault, version int) {
 	// A source of its own keeps the lane's later faults the same, however much this one draws.
 	random := rand.New(rand.NewPCG(l.random.Uint64(), 0))
 	done := s.record.add(l.name+": "+f.name, version)
-	f.inflict(random)
+	func() {
+		if !l.stopsAll {
+			s.maintenance.RLock()
+			defer s.maintenance.RUnlock()
+		}
+		f.inflict(random)
+	}()
 	l.recovered()
 	done()
 }

@@ -29,12 +29,8 @@ var (
 func TestMain(m *testing.M) { audit.Main(m) }
 
 func TestNothingIsLostOrDoubledUnderFaults(t *testing.T) {
-	t.Parallel() // and so after the other tests
-	path := *binary
-	built := func() {}
-	if path == "" {
-		path, built = build(t, *detector) // while the brokers start
-	}
+	t.Parallel()              // and so after the other tests
+	path, built := subject(t) // while the brokers start
 	brokers := brokersFor(t)
 	built()
 	s := newSystem(t, layout{binary: path, brokers: brokers, sinks: []string{replica, whole}})
@@ -46,6 +42,28 @@ func TestNothingIsLostOrDoubledUnderFaults(t *testing.T) {
 	s.inflict(lanes, 2, *atLeast, *limit)
 
 	s.judge()
+}
+
+// This test has one broker of its own, whose files the operator can restore.
+func TestCopiesComeRightAfterAnOperatorsMistakes(t *testing.T) {
+	path, built := subject(t)
+	broker := stack.StartKafka(t, stack.KafkaConfig{})
+	built()
+	s := newSystem(t, layout{
+		binary: path, brokers: []*stack.Kafka{broker}, sinks: []string{replica, whole}, operator: true,
+		properties: stack.Properties{"snapshot.mode": "when_needed"},
+	})
+	s.begin()
+	s.inflict(s.operatorLanes(regexp.MustCompile(*only)), 2, *atLeast, *limit)
+	s.judgeCopies()
+}
+
+// subject returns the walpost that -binary names, or starts to build one.
+func subject(t *testing.T) (path string, await func()) {
+	if *binary != "" {
+		return *binary, func() {}
+	}
+	return build(t, *detector)
 }
 
 // build starts to build a walpost that has its failpoints.

@@ -194,6 +194,11 @@ func (c *instance) crash() {
 
 // restart is like crash with SIGTERM, on which a process that is at work must end well.
 func (c *instance) restart() {
+	c.stop()
+	c.start()
+}
+
+func (c *instance) stop() {
 	c.service.await(c.name+" at work", func() bool { return working.MatchString(c.current().Log()) })
 	p := c.take()
 	p.Signal(c.service, syscall.SIGTERM)
@@ -201,7 +206,6 @@ func (c *instance) restart() {
 	if status := p.Wait(c.service); status != 0 {
 		c.service.Fatalf("%s ended with status %d after SIGTERM:\n%s", c.name, status, lastLines(p.Log(), 30))
 	}
-	c.start()
 }
 
 // suspend freezes the process. When it wakes it has a moment to do harm before it learns what became of its links.

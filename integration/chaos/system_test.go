@@ -38,6 +38,9 @@ type layout struct {
 	brokers    []*stack.Kafka
 	sinks      []string
 	properties stack.Properties
+	// operator is set if an operator's mistakes are among the faults. They lose changes from Kafka for good, so
+	// there is no history and no check of the slot.
+	operator bool
 }
 
 // system is a source, Kafka, a target, and two copies of the connector and of each sink between them.
@@ -60,6 +63,9 @@ type system struct {
 	topics  *watcher
 	record  record
 
+	// maintenance is held by the operator while all instances are stopped, and shared by each other fault.
+	maintenance sync.RWMutex
+
 	pulses, bulkRows atomic.Int64
 	background       sync.WaitGroup
 }
@@ -70,9 +76,10 @@ func newSystem(t *testing.T, l layout) *system {
 	// Frequent checkpoints keep recovery short, and the timeout is how long a frozen leader keeps the slot.
 	server := stack.PostgresConfig{Settings: stack.Properties{"checkpoint_timeout": "30s", "wal_sender_timeout": "4s", "shared_buffers": "32MB"}}
 	db := stack.StartPostgres(t, server).NewDatabase(t)
-	s.rig = audit.Between(t, db, l.brokers[0], schema, audit.Partitions(3), stack.Properties{
+	s.rig = audit.Between(t, db, l.brokers[0], schema+stockSchema, audit.Partitions(3), stack.Properties{
 		"topic.creation.default.replication.factor": strconv.Itoa(len(l.brokers)),
 		"provide.transaction.metadata":              "true",
+		"skipped.operations":                        "none",
 		"snapshot.max.threads":                      "2",
 		"signal.data.collection":                    "public.signals",
 		"read.only":                                 strconv.FormatBool(*seed%3 == 0),
@@ -93,7 +100,8 @@ func newSystem(t *testing.T, l layout) *system {
 		}
 		s.addSink(name)
 	}
-	s.topics = s.watch()
+	s.topics = &watcher{completed: map[string]int{}}
+	s.watch()
 	t.Cleanup(s.close)
 	return s
 }
@@ -102,15 +110,15 @@ func port(addr string) string { return (&stack.Server{Addr: addr}).Port() }
 
 func (s *system) addSink(name string) {
 	db, prefix := s.target.NewDatabase(s.t), s.rig.DB.Name
-	db.Exec(s.t, targetSchema)
+	db.Exec(s.t, targetSchema+";"+stockTargetSchema)
 	sink := map[string]any{
-		"name": db.Name, "topics.regex": prefix + `\.public\.(accounts|balances|bulk|shapes|pulse)`, "truncate.mode": "apply",
+		"name": db.Name, "topics.regex": prefix + `\.public\.(accounts|balances|bulk|shapes|pulse|stock|spare)`, "truncate.mode": "apply",
 		"consumer.override.session.timeout.ms": "3000",
 	}
 	if name == whole {
 		db.Exec(s.t, wholeSchema)
 		sink["consistency"], sink["transaction.topic"], sink["delete.mode"] = "transaction", prefix+".transaction", "hard"
-	} else {
+	} else if !s.operator {
 		sink["tables"] = map[string]stack.Properties{"public.balances": {"write.mode": "append"}}
 	}
 	if len(s.brokers) == 1 {
@@ -150,7 +158,9 @@ func (s *system) begin() {
 		c.awaitProgress()
 	})
 	s.ledger = s.rig.Ledger()
-	s.background.Go(s.watchSlot)
+	if !s.operator {
+		s.background.Go(s.watchSlot)
+	}
 	s.together(func() {
 		for _, sink := range s.services {
 			sink.copies[0].start()

@@ -3,6 +3,7 @@
 package chaos
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -19,6 +20,7 @@ import (
 type watcher struct {
 	// pulse is the highest that has arrived.
 	pulse atomic.Int64
+	stop  context.CancelFunc
 
 	mu      sync.Mutex
 	offsets []sighting
@@ -34,22 +36,29 @@ type sighting struct {
 	at  time.Time
 }
 
-func (s *system) watch() *watcher {
-	w := &watcher{completed: map[string]int{}}
+// watch has the watcher read its topics from their start. A second call ends the first reader, which cannot follow
+// topics that were made anew or set back.
+func (s *system) watch() {
+	w := s.topics
+	if w.stop != nil {
+		w.stop()
+	}
+	ctx, stop := context.WithCancel(s.ctx)
+	w.stop = stop
 	offsets, pulses := "__walpost-offsets."+s.rig.DB.Name, s.rig.Topic("pulse")
 	client := s.rig.Kafka.Client(s.t, seeds(s.brokers), kgo.ConsumeTopics(offsets, pulses, s.rig.Properties["notification.sink.topic.name"]),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxWait(time.Second), kgo.MetadataMaxAge(2*time.Second),
 		kgo.RetryBackoffFn(func(int) time.Duration { return 200 * time.Millisecond }))
 	s.background.Go(func() {
-		for s.ctx.Err() == nil {
-			for record := range client.PollFetches(s.ctx).RecordsAll() {
+		defer client.Close()
+		for ctx.Err() == nil {
+			for record := range client.PollFetches(ctx).RecordsAll() {
 				if err := w.note(record); err != nil {
 					s.Fatalf("reading %s: %v", record.Value, err)
 				}
 			}
 		}
 	})
-	return w
 }
 
 func (w *watcher) note(record *kgo.Record) error {
