@@ -163,3 +163,21 @@ func TestPostgreSQL14SendsTheChangesOfAPartitionThatWasWrittenBeforeItWasAttache
 	r.Exec("INSERT INTO sales VALUES (23, 'streamed')")
 	r.Mirrors("sales")
 }
+
+func TestRowsOfAPartitionThatCameAndWentWhileStoppedLeaveTheTopic(t *testing.T) {
+	r := audit.New(t, sales+"INSERT INTO sales VALUES (1)", viaRoot, truncates)
+	r.Start()
+	r.Stop()
+	r.Exec("CREATE TABLE parts.p2 PARTITION OF sales DEFAULT; INSERT INTO sales VALUES (21)")
+	r.Exec("DROP TABLE parts.p2")
+	r.Start()
+	r.Flush()
+	awaitMirror(r, "sales")
+}
+
+func TestEarlyRowsOfAPartitionThatIsPublishedByNameAreReadUnderNoData(t *testing.T) {
+	r := audit.New(t, "CREATE TABLE sales (id int) PARTITION BY RANGE (id)", noData)
+	r.Start()
+	r.Exec("CREATE TABLE p PARTITION OF sales (PRIMARY KEY (id)) DEFAULT; INSERT INTO sales VALUES (1)")
+	awaitMirror(r, "p")
+}

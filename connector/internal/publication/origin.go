@@ -22,8 +22,8 @@ type Origin struct {
 	Unused bool
 	// Attached is set if the heap or an ancestor has become a partition since the horizon, and may have had rows by then.
 	Attached bool
-	// Rewritten is set if the heap was created since the horizon and has another file already, as after SET LOGGED.
-	Rewritten bool
+	// New is set if the heap was created since the horizon, and Rewritten if it has another file already, as after SET LOGGED.
+	New, Rewritten bool
 }
 
 // originsQuery rests on three details of PostgreSQL. Each only proves a heap harmless, so a miss costs no more than a read.
@@ -50,9 +50,9 @@ SELECT c.oid, c.oid::regclass::text, c.xmin,
                    SELECT FROM pg_attribute col
                    WHERE col.attrelid = a.relid AND col.attnum > 0 AND col.xmin = made.xmin AND col.cmin = made.cmin
                      AND col.ctid < made.ctid AND i.xmin = made.xmin AND i.cmin::text::int8 > made.cmin::text::int8)),
-       c.relfilenode <> c.oid AND EXISTS (SELECT FROM pg_attribute made
-               WHERE (made.attrelid, made.attnum) = (c.oid, -1) AND age(made.xmin) BETWEEN 0 AND horizon.age)
-FROM pg_class c, horizon WHERE c.oid = ANY ($1) AND c.relkind = 'r' ORDER BY c.oid`
+       age(born.xmin) BETWEEN 0 AND horizon.age, age(born.xmin) BETWEEN 0 AND horizon.age AND c.relfilenode <> c.oid
+FROM pg_class c JOIN pg_attribute born ON (born.attrelid, born.attnum) = (c.oid, -1), horizon
+WHERE c.oid = ANY ($1) AND c.relkind = 'r' ORDER BY c.oid`
 
 // Origins describes those of the heaps that still exist. It takes no lock. Horizon is that of an earlier [Survey], or zero.
 func Origins(ctx context.Context, conn *pgx.Conn, heaps []uint32, horizon uint32) ([]Origin, error) {

@@ -32,6 +32,8 @@ type Facts struct {
 	Coverage offsets.Coverage
 	// Root is set if partitions are published under the table's name.
 	Root bool
+	// Named is set if the publication names the table itself.
+	Named bool
 	// SilentTruncates is set if rows can be truncated without an event.
 	SilentTruncates bool
 	// Readable is set if the role may read the table.
@@ -79,7 +81,7 @@ func (k *Keeper) newSurvey(db *database, tables []Table) *Survey {
 
 func (db *database) facts(r *relation) *Facts {
 	f := &Facts{
-		Root: r.partitioned, SilentTruncates: r.partitioned || !db.publication.truncates,
+		Root: r.partitioned, Named: r.tableEntry != 0, SilentTruncates: r.partitioned || !db.publication.truncates,
 		Readable: len(db.grants(r)) == 0, Unsent: r.unsent,
 		Coverage: offsets.Coverage{
 			Publication: db.publication.xmin, Path: db.path(r), Partition: r.parent != nil,
@@ -90,7 +92,7 @@ func (db *database) facts(r *relation) *Facts {
 		f.Coverage.Generated = len(r.stored)
 	}
 	// PostgreSQL refuses SET UNLOGGED for a table that a publication names, so such a table's file tells nothing.
-	if r.tableEntry != 0 && !f.SilentTruncates {
+	if f.Named && !f.SilentTruncates {
 		return f
 	}
 	for _, leaf := range r.leaves() {

@@ -37,7 +37,7 @@ func (s *session) compareCoverage(ctx context.Context, t publication.Table) erro
 		table.Coverage.Truncation = truncation
 		s.state.Touch(table)
 	}
-	if cause == "" {
+	if cause == "" && !d.Removed {
 		return nil
 	}
 	return s.renewBeforeReading(ctx, table)
@@ -142,6 +142,7 @@ func (s *session) noteTruncate(oid uint32) {
 	if facts := s.watcher.taken.Facts[oid]; facts == nil || !facts.SilentTruncates {
 		return
 	}
+	s.describedRoot = nil
 	s.truncatedBy[oid] = s.transaction.XID
 	for _, table := range s.captured {
 		if c := table.Coverage; table.OID == oid && c != nil && c.Truncation != nil && c.Truncation.XID == s.transaction.XID {

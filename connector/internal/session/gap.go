@@ -35,6 +35,8 @@ type continuity struct {
 	replaceSlot bool
 	// truncatedBy holds, by the OID of a root, the last transaction in which the stream has sent a TRUNCATE of it.
 	truncatedBy map[uint32]uint32
+	// describedRoot is set if the last Relation message was that of a root.
+	describedRoot *offsets.Table
 	// renewAt is the latest [offsets.Coverage.RenewAt].
 	renewAt offsets.LSN
 	// retryAt is when reads that have failed are tried again. It is zero if there are none.

@@ -4,17 +4,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/walpost/walpost/connector/internal/catalog"
 	"github.com/walpost/walpost/connector/internal/publication"
 	"github.com/walpost/walpost/connector/internal/query"
 	"github.com/walpost/walpost/connector/internal/wal"
+	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/postgres"
 	"github.com/walpost/walpost/offsets"
 )
 
 // A table that is attached as a partition brings rows that no event tells of. PostgreSQL 14 also goes on taking it for
 // unpublished, and sends none of its changes, for as long as a stream lasts that saw it written before.
+// Likewise it goes on sending the changes of a detached one.
 
 const attachID = "walpost-attach"
 
@@ -28,7 +31,7 @@ func (s *session) broughtRows(ctx context.Context, heaps []uint32) ([]publicatio
 	}
 	var filled []publication.Origin
 	for _, origin := range origins {
-		if !origin.Attached && !origin.Rewritten {
+		if !origin.Attached && !origin.Rewritten && !s.publishedLate(origin) {
 			continue
 		}
 		empty, err := origin.Empty(ctx, s.conn)
@@ -40,6 +43,39 @@ func (s *session) broughtRows(ctx context.Context, heaps []uint32) ([]publicatio
 		}
 	}
 	return filled, nil
+}
+
+// publishedLate reports whether a heap is a new partition that had to be added to the publication by name.
+func (s *session) publishedLate(origin publication.Origin) bool {
+	facts := s.watcher.taken.Facts[origin.OID]
+	return origin.New && facts != nil && facts.Named && facts.Coverage.Partition
+}
+
+// noticeShortLived has a root read again if the stream sends rows of a partition that came and went between two looks.
+// Before a partition's first change, the stream describes the root and then the partition.
+func (s *session) noticeShortLived(ctx context.Context, oid uint32) error {
+	root, facts := s.describedRoot, s.watcher.taken.Facts[oid]
+	s.describedRoot = nil
+	if s.releasing || s.replay != nil || s.cfg.Events.Skipped[envelope.OpTruncate] {
+		return nil
+	}
+	if at := slices.IndexFunc(s.captured, func(t *offsets.Table) bool { return t.OID == oid }); at >= 0 && facts.Root {
+		s.describedRoot = s.captured[at]
+	}
+	seenTo := func() bool {
+		return root.OID == 0 || s.yetToBeRead(root) || slices.ContainsFunc(root.Coverage.Heaps, func(h offsets.Heap) bool { return h.OID == oid })
+	}
+	if root == nil || facts != nil || seenTo() {
+		return nil
+	}
+	tables, err := s.watcher.latest(ctx, s.conn)
+	if err != nil {
+		return err
+	}
+	if err := s.reconcile(ctx, tables); err != nil || seenTo() {
+		return err
+	}
+	return s.closeGap(ctx, root, "a partition was dropped or detached")
 }
 
 // readAttached has the rows read that new partitions have brought to a root. If the root has a key, only the rows

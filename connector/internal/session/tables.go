@@ -29,6 +29,9 @@ func (s *session) follow(ctx context.Context) error {
 // noticeRenamed has a captured table read again if it is written under another name. It may have its own back before
 // the watcher looks, and its topic would then lack those changes for good.
 func (s *session) noticeRenamed(ctx context.Context, relation *pglogrepl.RelationMessage) error {
+	if err := s.noticeShortLived(ctx, relation.RelationID); err != nil {
+		return err
+	}
 	at := slices.IndexFunc(s.captured, func(t *offsets.Table) bool { return t.OID == relation.RelationID })
 	if at < 0 || s.releasing {
 		return nil
