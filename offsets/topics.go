@@ -37,7 +37,7 @@ type TopicState struct {
 // Loss is the way in which a topic lost records. Its text completes a sentence that begins with the topic.
 type Loss string
 
-// The kinds of loss.
+// The kinds of loss. LossExpired is a trim of a topic whose policy includes delete.
 const (
 	LossDeleted     Loss = "was deleted"
 	LossSetBack     Loss = "was set back"
@@ -45,6 +45,9 @@ const (
 	LossExpired     Loss = "lost records to retention"
 	LossRepartition Loss = "has keys that moved between partitions"
 )
+
+// IsTrim reports whether the topic lost only its oldest records.
+func (l Loss) IsTrim() bool { return l == LossTrimmed || l == LossExpired }
 
 // Clone returns a copy that shares no memory with t.
 func (t TopicState) Clone() TopicState {
@@ -100,6 +103,20 @@ func (n *named) PruneHandled(before time.Time) {
 		if until.Before(before) {
 			n.put(kindRequest, id, nil)
 		}
+	}
+}
+
+// TouchAll has the whole state stored again.
+func (s *State) TouchAll() {
+	for table := range s.All() {
+		s.Touch(table)
+	}
+	s.TouchSignals()
+	for _, topic := range s.topics {
+		s.SetTopic(topic)
+	}
+	for id, until := range s.requests {
+		s.put(kindRequest, id, &namedValue{Requested: until})
 	}
 }
 

@@ -76,6 +76,9 @@ func (d *deadLetters) reject(ctx context.Context, record *envelope.Record, cause
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	if err := d.client.ProduceSync(ctx, letter).FirstErr(); err != nil {
+		if errors.Is(err, kerr.MessageTooLarge) {
+			err = fmt.Errorf("%w. Raise the topic's max.message.bytes above %d", err, len(record.Key)+len(record.Value))
+		}
 		return fmt.Errorf("%s: %s; and writing it to the dead-letter topic %s: %w", record.Position, cause.Error(), letter.Topic, err)
 	}
 	monitor.From(ctx).CountError(monitor.DeadLetter)

@@ -122,6 +122,34 @@ func TestRetentionOfATopicThatIsNotCompactedCausesNoRead(t *testing.T) {
 	r.Equal("a read in the log", r.Logged("reading a table again"), false)
 }
 
+func TestCompactionCausesNoRead(t *testing.T) {
+	stack.NeedJava(t)
+	r := audit.New(t, table("t", 20), properties{
+		"topic.creation.default.segment.ms": "100", "topic.creation.default.min.compaction.lag.ms": "0",
+		"topic.creation.default.delete.retention.ms": "0", "topic.creation.default.min.cleanable.dirty.ratio": "0",
+	})
+	r.Start()
+	r.Await("compaction to remove the first records", func() bool {
+		r.Exec("UPDATE t SET v = md5(v)")
+		return audit.Count(r.Events("t"), "r") == 0
+	})
+	r.Stop()
+	r.Start()
+	r.Equal("the rows that were read again", audit.Count(r.Mirrors("t"), "r"), 0)
+	r.Equal("a read in the log", r.Logged("reading a table again"), false)
+}
+
+func TestOffsetsTopicThatIsTrimmedWhileRunningCausesNoRead(t *testing.T) {
+	r := audit.New(t, table("t", 5))
+	r.Start()
+	purge(r, offsetsTopic(r))
+	r.AwaitLine("storing the whole state again")
+	r.Stop()
+	r.Start()
+	r.Equal("the events", len(r.Mirrors("t")), 5)
+	r.Equal("a read in the log", r.Logged("table=public.t", "existing_rows"), false)
+}
+
 func TestTopicThatTheReleaseLostIsSentAgain(t *testing.T) {
 	r := audit.New(t, table("t", 5)+table("quiet", 5))
 	r.Binary = stack.Released(t)
@@ -164,12 +192,15 @@ func TestLossThatSettingsForbidToRepairStopsWithAdviceThatWorks(t *testing.T) {
 			r.Fails("topic "+r.Topic("t")+" was deleted", c.advice)
 			r.Launch()
 			r.Fails(c.advice)
+			r.Exits(r.Command("status"), 1, c.advice)
+			r.Exits(r.Command("check"), 1, c.advice)
 
 			r.Exec("INSERT INTO t VALUES (7)")
 			maps.Copy(r.Properties, c.allows)
 			r.Start()
 			awaitMirror(r, "t")
 			r.Expect("other")
+			r.Exits(r.Command("status"), 0)
 		})
 	}
 }

@@ -20,8 +20,10 @@ func TestKafkaIsRestoredFromAnOlderCopy(t *testing.T) {
 		return r
 	}
 	running, stopped, killed, withSink, withoutData := newRig(nil), newRig(nil), newRig(nil), newRig(nil), newRig(noData)
+	withSink.Stop()
 	sink := withSink.NewSink()
-	sink.Launch("sink")
+	sink.Launch("run")
+	withSink.Walpost = sink.Process
 	sink.AwaitEqual("t", "id, v")
 
 	restore := kafka.Backup(t)
@@ -43,8 +45,8 @@ func TestKafkaIsRestoredFromAnOlderCopy(t *testing.T) {
 
 	t.Log("A sink knows later versions than the offset has.")
 	withSink.Exec("UPDATE t SET v = 'newest' WHERE id = 1")
-	stack.Await(t, "the sink's request", func() bool { return len(withSink.Records(requestTopic(withSink))) > 0 })
-	withSink.Start()
+	sink.Launch("run")
+	withSink.Walpost = sink.Process
 	awaitMirror(withSink, "t")
 	sink.AwaitEqual("t", "id, v")
 

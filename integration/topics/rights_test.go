@@ -60,7 +60,7 @@ func TestNewBrokerWithACLs(t *testing.T) {
 		t.Parallel()
 		r := newRig(t)
 		allow := deny(r, requestTopic(r), kadm.OpAll)
-		r.Exits(r.Command("check"), 0, "--topic "+requestTopic(r))
+		r.Exits(r.Command("check"), 1, "--topic "+requestTopic(r))
 		r.Start()
 		r.AwaitLine("level=WARN", "cannot read requests", "Create and Read")
 		r.Mirrors("t")

@@ -60,7 +60,11 @@ func (e *Emitter) setAside(ctx context.Context, mark publish.Mark, origin string
 	kept := slices.DeleteFunc(slices.Clone(e.batch.Since(mark)), func(record kgo.Record) bool { return !isControl(record) })
 	e.batch.Replace(mark, kept)
 	if e.cfg.Events.DeadLetters == "" {
-		e.log.Warn("dropped a change, as event.processing.failure.handling.mode or errors.tolerance allows", "error", cause)
+		message := "dropped a change, as event.processing.failure.handling.mode or errors.tolerance allows"
+		if !e.cfg.Events.SkipFailed {
+			message = "left a row of the signal table out of its topic"
+		}
+		e.log.Warn(message, "error", cause)
 		monitor.From(ctx).CountError(monitor.Dropped)
 		return nil
 	}

@@ -1,12 +1,17 @@
 package publish
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/walpost/walpost/envelope"
+	"github.com/walpost/walpost/internal/cluster"
+	"github.com/walpost/walpost/internal/kafka"
 	"github.com/walpost/walpost/offsets"
 )
 
@@ -15,34 +20,45 @@ import (
 // A floor voids the rows that were not sent again. So it fails if its topic has lost records, which may be the very
 // rows that were sent again.
 func (p *Publisher) floorRecords(ctx context.Context, floors []envelope.Floor) ([]kgo.Record, error) {
-	states := make([]offsets.TopicState, 0, len(floors))
-	listed := map[string]bool{}
-	for _, floor := range floors {
-		if !listed[floor.Topic] {
-			listed[floor.Topic], states = true, append(states, p.Topics.Ledger.State(floor.Topic))
-		}
-	}
-	extents, err := p.Topics.inspect(ctx, states)
+	extents, err := p.floorExtents(ctx, floors)
 	if err != nil {
 		return nil, err
 	}
 	records := make([]kgo.Record, len(floors))
 	for i, floor := range floors {
-		extent := extents[floor.Topic]
-		if loss := p.Topics.Ledger.State(floor.Topic).Loss; loss != "" {
-			return nil, fmt.Errorf("topic %s %s", floor.Topic, loss)
-		} else if extent == nil {
-			return nil, fmt.Errorf("topic %s is missing", floor.Topic)
-		} else if extent.Err != nil {
-			return nil, fmt.Errorf("listing the offsets of topic %s: %w", floor.Topic, extent.Err)
-		}
-		floor.Ends, floor.TopicID = extent.Ends, extent.ID
+		floor.Ends, floor.TopicID = extents[floor.Topic].Ends, extents[floor.Topic].ID
 		records[i] = kgo.Record{Topic: p.control, Key: []byte("floor " + floor.Topic + " " + string(floor.Cause))}
 		if records[i].Value, err = (envelope.Control{Floor: &floor}).Encode(); err != nil {
 			return nil, err
 		}
 	}
 	return records, nil
+}
+
+// floorExtents waits until the topics of floors can be described, which a new topic cannot at once.
+func (p *Publisher) floorExtents(ctx context.Context, floors []envelope.Floor) (map[string]*cluster.Extent, error) {
+	ledger, states := p.Topics.Ledger, map[string]offsets.TopicState{}
+	for _, floor := range floors {
+		states[floor.Topic] = ledger.State(floor.Topic)
+	}
+	for backoff := shortBackoff(); ; {
+		extents, err := p.Topics.inspect(ctx, slices.Collect(maps.Values(states)))
+		if err != nil {
+			return nil, err
+		}
+		for name := range states {
+			loss := ledger.State(name).Loss
+			switch {
+			case loss != "" || extents[name] == nil:
+				return nil, fmt.Errorf("topic %s %s", name, cmp.Or(loss, offsets.LossDeleted))
+			case extents[name].Err != nil:
+				err = fmt.Errorf("listing the offsets of topic %s: %w", name, extents[name].Err)
+			}
+		}
+		if !kafka.Transient(err) || !backoff.Wait(ctx) {
+			return extents, err
+		}
+	}
 }
 
 // appendBackups appends a record for the offsets topic for each table schema and floor among records.

@@ -39,6 +39,13 @@ func (t *Topics) Resume(ctx context.Context, stored map[string]offsets.TopicStat
 	return err
 }
 
+// Losses returns the stored topics that have lost records. It changes nothing in the cluster.
+func (t *Topics) Losses(ctx context.Context, stored map[string]offsets.TopicState) ([]offsets.TopicState, error) {
+	t.Ledger = newLedger(stored, nil, offsets.Topic(t.cfg.Topics.Prefix))
+	_, err := t.inspect(ctx, t.Ledger.States())
+	return slices.DeleteFunc(t.Ledger.States(), func(state offsets.TopicState) bool { return state.Loss == "" }), err
+}
+
 // restart makes a topic's present end the place from which on the topic will be complete again.
 func restart(state *offsets.TopicState, now *cluster.Extent) {
 	switch {
@@ -66,7 +73,9 @@ func (t *Topics) Watch(ctx context.Context) error {
 		}
 		partitions := 0
 		for _, state := range t.Ledger.States() {
-			if state.Loss != "" {
+			// The loop still has the whole state, which a new session would not find in a trimmed offsets topic.
+			rewritten := state.Name == offsets.Topic(t.cfg.Topics.Prefix) && state.Loss.IsTrim()
+			if state.Loss != "" && !rewritten {
 				return lossError(state.Name, state.Loss)
 			}
 			partitions += len(state.Ends)
@@ -117,19 +126,23 @@ func (t *Topics) inspect(ctx context.Context, states []offsets.TopicState) (map[
 	}
 	described, err := kafka.DescribeTopics(ctx, t.client, needPolicy, policySetting)
 	for name, topic := range described {
-		// While the policy is delete, retention would remove the rows again. The trim counts once that is over.
-		policy := topic.Settings[policySetting]
-		if topic.Err != nil || !strings.Contains(policy, "compact") {
-			continue
+		if topic.Err == nil {
+			t.notePolicy(name, topic.Settings[policySetting], extents[name])
 		}
-		t.Ledger.update(name, func(state *offsets.TopicState) {
-			state.NeedsCompaction = false
-			if state.Loss == "" && exceeds(extents[name].Starts, state.Starts) {
-				state.Loss = trimOf(policy)
-			}
-		})
 	}
 	return extents, err
+}
+
+// notePolicy judges a topic that was trimmed, or that should be compacted, by its present cleanup.policy.
+func (t *Topics) notePolicy(name, policy string, now *cluster.Extent) {
+	compacted, known := strings.Contains(policy, "compact"), t.Ledger.State(name)
+	if compacted && known.NeedsCompaction {
+		t.Ledger.update(name, func(state *offsets.TopicState) { state.NeedsCompaction = false })
+	}
+	// Without compaction, retention would remove a table's rows again. So the trim counts only once compaction is back.
+	if known.Loss == "" && exceeds(now.Starts, known.Starts) && (compacted || t.isOwn(name)) {
+		t.Ledger.update(name, func(state *offsets.TopicState) { state.Loss = trimOf(policy) })
+	}
 }
 
 func trimOf(policy string) offsets.Loss {

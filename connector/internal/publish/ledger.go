@@ -108,6 +108,18 @@ func (l *Ledger) Settle(name string) {
 	}
 }
 
+// TakeTrim reports whether a topic has been trimmed, and then settles that loss. The caller must write all that
+// the topic held again, in the next commit.
+func (l *Ledger) TakeTrim(name string) bool {
+	if !l.State(name).Loss.IsTrim() {
+		return false
+	}
+	l.update(name, func(state *offsets.TopicState) {
+		state.Starts, state.Loss, state.BackedUp = slices.Clone(state.Ends), "", false
+	})
+	return true
+}
+
 // SetBackedUp notes on the offsets topic that it has a copy of the control topic.
 func (l *Ledger) SetBackedUp(offsetsTopic string) {
 	l.update(offsetsTopic, func(state *offsets.TopicState) { state.BackedUp = true })

@@ -66,13 +66,9 @@ func (s *session) rebuildControl(ctx context.Context, cause string) error {
 	for _, table := range s.captured {
 		table.Shape = ""
 		s.state.Touch(table)
-		reads, err := s.cfg.ReadsUnasked(table.Schema, table.Name)
-		if err != nil {
-			return err
-		}
 		if pending := wholeRead(table); pending != nil {
 			pending.Floor = true
-		} else if reads && table.OID != 0 && s.isDescribed(table) {
+		} else if s.mayRead(table) && table.OID != 0 && s.isDescribed(table) {
 			if err := s.readAgain(ctx, table, "", cause); err != nil {
 				return err
 			}

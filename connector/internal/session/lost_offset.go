@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/walpost/walpost/envelope"
+	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/internal/request"
+	"github.com/walpost/walpost/internal/retry"
 	"github.com/walpost/walpost/offsets"
 )
 
@@ -34,7 +37,25 @@ func (s *session) findLaterOffset(ctx context.Context) (string, error) {
 	if canary.Commit > stored {
 		return "the control topic has a canary from a later position", nil
 	}
-	return s.findLaterRequest(ctx, stored)
+	proof, err := s.findLaterRequest(ctx, stored)
+	if proof != "" || err != nil || !s.stopsOwnSinks() {
+		return proof, err
+	}
+	// A sink must first get its partitions, for which the group may wait until a member from the copy has timed out.
+	const limit = time.Minute
+	s.log.Warn("the slot is ahead of the offset; waiting for a sink to tell whether Kafka was set back", "limit", limit)
+	for deadline := time.Now().Add(limit); proof == "" && err == nil && time.Now().Before(deadline); {
+		if err = retry.Sleep(ctx, time.Second); err == nil {
+			proof, err = s.findLaterRequest(ctx, stored)
+		}
+	}
+	return proof, err
+}
+
+// stopsOwnSinks reports whether a slot that is ahead would end this process before its sinks could send a request.
+func (s *session) stopsOwnSinks() bool {
+	return s.cfg.BesideSinks && s.memory.topics.loaded == offsets.Running && !s.snapshotsAtGaps() &&
+		s.cfg.Slot.Mismatch != config.TrustSlot && s.cfg.Slot.Mismatch != config.TrustGreaterLSN
 }
 
 // findLaterRequest looks for a sink that holds a version of one of the connector's tables which is beyond the offset.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -82,6 +83,11 @@ func (s *session) release(ctx context.Context, topic string) error {
 	}
 	if s.state.Base > 0 {
 		s.log.Warn("since a move to another cluster, walpost's versions are above its LSNs; walpost's sink will take Debezium's events for old ones")
+	}
+	for name, topic := range s.state.Topics() {
+		if topic.Compacted && topic.Partitions > topic.KeyPartitions && !strings.HasPrefix(name, "__walpost-") {
+			s.log.Warn("Debezium will spread keys over the partitions that were added, and compaction then keeps their old records", "topic", name)
+		}
 	}
 	if err := handSignalsBack(ctx, &s.cfg.Signals, s.log, s.state.Signals.Next); err != nil {
 		s.log.Warn("Debezium may act again on signals in the signal topic", "error", err)

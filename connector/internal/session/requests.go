@@ -169,16 +169,20 @@ func (s *session) requestedTables(r request.Request) ([]*offsets.Table, []refusa
 	return tables, refusals, nil
 }
 
-// topicSources returns the captured tables that feed each topic. A topic that a row's value chooses has none.
+// topicSources returns the captured tables that feed each topic. A table whose rows choose their topics feeds none:
+// reading an outbox again would repeat its events in topics that still have them.
 func (s *session) topicSources() (map[string][]*offsets.Table, error) {
 	sources := map[string][]*offsets.Table{}
-	for _, table := range s.captured {
+	for _, table := range s.state.Tables() {
 		if table.OID == 0 || s.cfg.Signals.IsTable(table.Schema, table.Name) {
 			continue
 		}
 		destinations, err := s.cfg.Destinations(s.cfg.Topics.Table(table.Schema, table.Name))
 		if err != nil {
 			return nil, err
+		}
+		if destinations.ByValue {
+			continue
 		}
 		for _, topic := range destinations.Topics {
 			sources[topic] = append(sources[topic], table)

@@ -14,6 +14,7 @@ import (
 	"github.com/walpost/walpost/connector/internal/publish"
 	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/internal/finding"
 	"github.com/walpost/walpost/offsets"
 )
 
@@ -23,6 +24,7 @@ const endsPerSecond = 32
 // The subjects of a table's warnings about its topics.
 const (
 	topicWarning = "topic"
+	lossWarning  = "lost records"
 	keysWarning  = "moved keys"
 )
 
@@ -62,10 +64,16 @@ func (s *session) storeTopics(maxEnds int) error {
 	if ceiling := s.state.Ceiling(); ceiling.Compare(s.memory.topics.ceiling) > 0 {
 		s.memory.topics.ceiling = ceiling
 	}
-	if s.publisher.Topics.Ledger.Store(s.state, maxEnds) {
-		return s.warnOfTopics()
+	ledger := s.publisher.Topics.Ledger
+	if !ledger.Store(s.state, maxEnds) {
+		return nil
 	}
-	return nil
+	if topic := offsets.Topic(s.cfg.Topics.Prefix); ledger.TakeTrim(topic) {
+		s.log.Warn("the offsets topic was trimmed; storing the whole state again", "topic", topic)
+		ledger.Store(s.state, 0)
+		s.state.TouchAll()
+	}
+	return s.warnOfTopics()
 }
 
 // drainAndStoreEnds waits for the last batch of a session, and then stores where that batch left the topics.
@@ -97,19 +105,23 @@ func (s *session) repairTopics(ctx context.Context) error {
 	if err := s.repairControl(ctx); err != nil {
 		return err
 	}
-	var forbidden []string
+	for table := range s.state.All() {
+		s.state.Warn(table, lossWarning, offsets.Warning{})
+	}
+	var unrepaired []offsets.TopicState
 	for _, topic := range s.publisher.Topics.Ledger.States() {
 		if topic.Loss == "" {
 			continue
 		}
-		if repaired, err := s.repairTopic(ctx, topic, sources[topic.Name]); err != nil {
+		if table := s.unreadable(topic, sources[topic.Name]); table != nil {
+			unrepaired = append(unrepaired, topic)
+			s.state.Warn(table, lossWarning, offsets.Warning{Text: s.unrepairedError(topic).Error(), Problem: true})
+		} else if err := s.repairTopic(ctx, topic, sources[topic.Name]); err != nil {
 			return err
-		} else if !repaired {
-			forbidden = append(forbidden, fmt.Sprintf("topic %s %s", topic.Name, topic.Loss))
 		}
 	}
-	if len(forbidden) > 0 {
-		return s.unrepairedError(forbidden)
+	if len(unrepaired) > 0 {
+		return s.unrepairedError(unrepaired...)
 	}
 	s.publisher.Topics.Repaired()
 	return s.warnOfTopics()
@@ -124,54 +136,62 @@ func (s *session) adoptTopics(ctx context.Context, sources map[string][]*offsets
 	// An earlier release kept no state of topics. But a table whose schema it published did have one.
 	missing = slices.DeleteFunc(missing, func(topic string) bool {
 		table := sources[topic][0]
-		allowed, _ := s.cfg.ReadsUnasked(table.Schema, table.Name) // The start would have failed on an error.
-		return table.Shape == "" || !allowed
+		return table.Shape == "" || !s.mayRead(table)
 	})
 	return s.publisher.Topics.Expect(ctx, missing)
 }
 
-// repairTopic has the tables that feed a topic read again. It reports false if the user's settings forbid that.
-func (s *session) repairTopic(ctx context.Context, topic offsets.TopicState, tables []*offsets.Table) (bool, error) {
-	var allowed []*offsets.Table
+// mayRead reports whether the user's settings allow a table to be read without being asked for.
+func (s *session) mayRead(table *offsets.Table) bool {
+	allowed, err := s.cfg.ReadsUnasked(table.Schema, table.Name)
+	return allowed && err == nil // A pattern that fails has stopped the start before.
+}
+
+// unreadable returns a table that must be read to repair a topic and may not be, or nil.
+func (s *session) unreadable(topic offsets.TopicState, tables []*offsets.Table) *offsets.Table {
+	// Moved keys lose no record. Retention is the user's own choice, and a reset accepts any loss.
+	if topic.Loss == offsets.LossRepartition || topic.Loss == offsets.LossExpired || s.memory.topics.loaded == offsets.Reset {
+		return nil
+	}
 	for _, table := range tables {
-		reads, err := s.cfg.ReadsUnasked(table.Schema, table.Name)
-		if err != nil {
-			return false, err
-		}
-		switch {
-		case reads || wholeRead(table) != nil:
-			allowed = append(allowed, table)
-		case topic.Loss == offsets.LossRepartition:
-			s.state.Warn(table, keysWarning, offsets.Warning{Text: fmt.Sprintf("topic %s %s, so it may keep deleted rows. "+
-				"To clean it, run `walpost snapshot FILE %s`", topic.Name, topic.Loss, table)})
-		case topic.Loss == offsets.LossExpired, s.memory.topics.loaded == offsets.Reset:
-			// The user has chosen that retention, or has accepted the loss.
-		default:
-			return false, nil
+		if !s.mayRead(table) && wholeRead(table) == nil {
+			return table
 		}
 	}
+	return nil
+}
+
+// repairTopic has the tables that feed a topic read again, as far as the user's settings allow.
+func (s *session) repairTopic(ctx context.Context, topic offsets.TopicState, tables []*offsets.Table) error {
 	cause := fmt.Sprintf("topic %s %s", topic.Name, topic.Loss)
-	if len(allowed) > 0 {
-		s.log.Warn("a topic lacks records; reading its tables again", "cause", cause, "tables", len(allowed))
-	} else if topic.Loss != offsets.LossRepartition && topic.Loss != offsets.LossExpired {
-		s.log.Warn("a topic has lost records, which no table is read again for", "cause", cause)
-	}
 	if err := s.recreateTopic(ctx, topic.Name, tables); err != nil {
-		return false, err
+		return err
 	}
+	reads := 0
 	for _, table := range tables {
 		restartReads(table)
 		s.state.Touch(table)
-	}
-	for _, table := range allowed {
-		if pending := wholeRead(table); pending != nil {
+		switch pending := wholeRead(table); {
+		case pending != nil:
 			pending.Floor = true
-		} else if err := s.readAgain(ctx, table, "", cause); err != nil {
-			return false, err
+			reads++
+		case s.mayRead(table):
+			if err := s.readAgain(ctx, table, "", cause); err != nil {
+				return err
+			}
+			reads++
+		case topic.Loss == offsets.LossRepartition:
+			text := fmt.Sprintf("%s, so it may keep deleted rows. To clean it, run `walpost snapshot FILE %s`", cause, table)
+			s.state.Warn(table, keysWarning, offsets.Warning{Text: text})
 		}
 	}
+	if reads > 0 {
+		s.log.Warn("a topic is not whole; reading its tables again", "cause", cause, "tables", reads)
+	} else if topic.Loss != offsets.LossRepartition && topic.Loss != offsets.LossExpired {
+		s.log.Warn("a topic has lost records that are not sent again", "cause", cause)
+	}
 	s.publisher.Topics.Ledger.Settle(topic.Name)
-	return true, nil
+	return nil
 }
 
 // recreateTopic creates or corrects a deleted topic now, while its state still says what the topic was like.
@@ -222,18 +242,46 @@ func restartReads(table *offsets.Table) {
 	table.Sweep = nil
 }
 
-func (s *session) unrepairedError(losses []string) error {
+func (s *session) unrepairedError(topics ...offsets.TopicState) error {
 	const listed = 5
-	what := strings.Join(losses[:min(listed, len(losses))], ", and ")
-	if len(losses) > listed {
-		what += fmt.Sprintf(", and %d more topics lost records", len(losses)-listed)
+	var losses []string
+	for _, topic := range topics[:min(listed, len(topics))] {
+		losses = append(losses, fmt.Sprintf("topic %s %s", topic.Name, topic.Loss))
 	}
+	if len(topics) > listed {
+		losses = append(losses, fmt.Sprintf("%d more topics lost records", len(topics)-listed))
+	}
+	what := strings.Join(losses, ", and ")
 	obstacle, fix := "snapshot.include.collection.list", "add the tables to that list"
 	if s.cfg.Snapshot.Mode == config.SnapshotNoData {
 		obstacle, fix = "snapshot.mode=no_data", "run with snapshot.mode=initial until `walpost status` shows no more reads"
 	}
 	return fmt.Errorf("%s, and %s forbids reading the rows again. To restore the topics, %s; only their tables are read. "+
 		"To go on without the lost records, run `walpost offsets FILE reset`", what, obstacle, fix)
+}
+
+// checkTopics is what `walpost check` says of the topics that have lost records.
+func (s *session) checkTopics(ctx context.Context) (found finding.List) {
+	s.memory.topics.loaded = s.state.Status
+	losses, err := s.publisher.Topics.Losses(ctx, s.state.Topics())
+	if err != nil {
+		return finding.List{finding.Unfinished(err)}
+	}
+	sources, err := s.topicSources()
+	if err != nil {
+		return finding.List{finding.Unfinished(err)}
+	}
+	for _, topic := range losses {
+		if s.unreadable(topic, sources[topic.Name]) != nil {
+			found.Add(finding.FromError(finding.Topics, "snapshot.mode", s.unrepairedError(topic)))
+			continue
+		}
+		found.Add(finding.Finding{
+			Severity: finding.Note, Check: finding.Topics, Topic: topic.Name,
+			Problem: "the topic " + string(topic.Loss) + ", and the connector will send again what it can",
+		})
+	}
+	return found
 }
 
 // warnOfTopics tells `walpost status` of the topics that have unused partitions, or that should be compacted.
@@ -259,6 +307,9 @@ func (s *session) warnOfTopics() error {
 		for _, name := range slices.Sorted(maps.Keys(warnings)) {
 			for _, table := range sources[name] {
 				texts[table] = warnings[name]
+				if !s.mayRead(table) {
+					texts[table] += ". That needs snapshot.mode and snapshot.include.collection.list to allow reading the table"
+				}
 			}
 		}
 	}
