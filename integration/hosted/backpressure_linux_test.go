@@ -14,22 +14,23 @@ import (
 )
 
 // sender returns how the server's socket to a client's port stands: whether it waits for a closed window to open,
-// and how often in a row it has retransmitted.
-func sender(t *testing.T, server *stack.Postgres, clientPort int) (windowClosed bool, retransmissions int64) {
+// or has backed off to more than a second between retransmissions.
+func sender(t *testing.T, server *stack.Postgres, clientPort int) (windowClosed, backingOff bool) {
 	t.Helper()
-	const local, remote, timer, retransmitted, probeTimer = 1, 2, 5, 6, "04:"
+	const local, remote, timer, timeout = 1, 2, 5, 12 // columns
+	const retransmitTimer, probeTimer, ticksPerSecond = "01:", "04:", 100
 	serverPort, _ := strconv.Atoi(server.Port())
 	sockets, err := os.ReadFile("/proc/net/tcp")
 	stack.Check(t, "listing the sockets", err)
 	for line := range strings.Lines(string(sockets)) {
 		fields := strings.Fields(line)
-		if strings.HasSuffix(fields[local], fmt.Sprintf(":%04X", serverPort)) &&
+		if len(fields) > timeout && strings.HasSuffix(fields[local], fmt.Sprintf(":%04X", serverPort)) &&
 			strings.HasSuffix(fields[remote], fmt.Sprintf(":%04X", clientPort)) {
-			retransmissions, _ = strconv.ParseInt(fields[retransmitted], 16, 64)
-			return strings.HasPrefix(fields[timer], probeTimer), retransmissions
+			ticks, _ := strconv.Atoi(fields[timeout])
+			return strings.HasPrefix(fields[timer], probeTimer), strings.HasPrefix(fields[timer], retransmitTimer) && ticks > ticksPerSecond
 		}
 	}
-	return false, 0
+	return false, false
 }
 
 // A sender that faces a closed window goes on the moment that it opens. A sender whose packets are dropped goes on at
@@ -49,8 +50,8 @@ func TestBackPressureClosesTheWindowAndDropsNoPackets(t *testing.T) {
 			_, err := conn.Exec(t.Context(), "INSERT INTO items SELECT max(id) + 1, 'small' FROM items")
 			stack.Check(t, "inserting", err)
 		}
-		closed, retransmissions := sender(t, p.db.Server, port)
-		if retransmissions >= 3 {
+		closed, backingOff := sender(t, p.db.Server, port)
+		if backingOff {
 			t.Fatal("the connector's socket drops what it has offered to take")
 		} else if !closed {
 			return errors.New("the window is still open")
