@@ -157,3 +157,11 @@ func TestABrokerWithoutTopicIDsIsNamed(t *testing.T) {
 	}
 	p.start("connect").AwaitLog(t, advice)
 }
+
+// A new broker creates its logs of groups and transactions when it is first asked for their coordinators.
+func TestTheFirstCheckOnANewBrokerFindsNoError(t *testing.T) {
+	t.Parallel()
+	p := newPipeline(t, items)
+	p.kafka = stack.StartKafka(t, stack.KafkaConfig{}).Properties()
+	p.start("check").AwaitExit(t, 0)
+}

@@ -68,6 +68,8 @@ func parseDocument(file, text string, r *report) *document {
 	var roots []*yaml.Node
 	switch first := firstContent(text); {
 	case first == "":
+	case strings.HasPrefix(first, "```"):
+		r.fail(Place{File: file}, "", "the file begins with a Markdown fence; remove the lines that start with ```")
 	case isJSON(first):
 		if root := parseJSON(file, text, r); root != nil {
 			roots = append(roots, root)

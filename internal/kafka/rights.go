@@ -80,6 +80,7 @@ func Access(ctx context.Context, client *kgo.Client, topics []string) (_ map[str
 
 // MayJoin reports false if the principal is known to lack Read on a consumer group. It does not join.
 func MayJoin(ctx context.Context, client *kgo.Client, group string) (bool, error) {
+	AwaitCoordinator(ctx, client, group)
 	request := kmsg.NewPtrDescribeGroupsRequest()
 	request.Groups, request.IncludeAuthorizedOperations = []string{group}, true
 	response, err := request.RequestWith(ctx, client)

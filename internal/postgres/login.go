@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"errors"
+	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -67,9 +68,11 @@ func refusesLogin(server *pgconn.PgError) bool {
 	return strings.HasPrefix(server.Code, invalidAuthorization) || server.Code == internalError || fromProxy(server)
 }
 
-// proxyUnavailable reports whether an internal error says nothing against the credentials. Proxies word their
-// messages in English, whatever lc_messages is.
+// blamesClient matches the messages in which a proxy objects to who the client is, or to what it asks for.
+// Proxies word their messages in English, whatever lc_messages is.
+var blamesClient = regexp.MustCompile(`(?i)password|auth|rejected|not found|no such|not exist|not allowed|unsupported|ssl|tls`)
+
+// proxyUnavailable reports whether a proxy has refused a login for a reason of its own.
 func proxyUnavailable(server *pgconn.PgError) bool {
-	message := strings.ToLower(server.Message)
-	return server.Code == internalError && !strings.Contains(message, "password") && !strings.Contains(message, "not found")
+	return (server.Code == internalError || fromProxy(server)) && !blamesClient.MatchString(server.Message)
 }
