@@ -193,6 +193,12 @@ func (r *Rehearsal) checkRights(name string, producer, admin kafka.TopicAccess, 
 	if len(managing) > 0 {
 		r.found.Add(kafka.Refusal(r.cfg.Admin, r.resource(name), managing...))
 	}
+	if r.Topics.known[name].Compacted && r.roles[name] == 0 && !r.Topics.isOwn(name) && len(producer.Lacks(kafka.Read)) > 0 {
+		refusal := kafka.Refusal(r.cfg.Kafka, r.resource(name), kafka.Read)
+		refusal.Severity = finding.Warning
+		refusal.Problem += ", so rows that are deleted in a gap would stay in it"
+		r.found.Add(refusal)
+	}
 }
 
 // tryCreating has the controller validate the creation of topics, and no more.

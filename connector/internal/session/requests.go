@@ -123,6 +123,7 @@ func (s *session) grant(ctx context.Context, r request.Request) error {
 	}
 	if len(tables) > 0 && r.Above != nil {
 		s.raiseVersions(*r.Above, "request "+r.ID)
+		s.announceAgain(tables)
 	}
 	// A session that failed part of the way through this request has committed some of its reads.
 	tables = slices.DeleteFunc(tables, isReadFor(r.ID))
@@ -195,5 +196,15 @@ func (s *session) topicSources() (map[string][]*offsets.Table, error) {
 func (s *session) raiseVersions(above envelope.Version, cause string) {
 	if s.state.RaiseAbove(above) {
 		s.emitter.Log(slog.LevelInfo, "raised the base of versions", "base", s.state.Base, "cause", cause)
+		s.announceAgain(s.captured)
+	}
+}
+
+// announceAgain has each table's schema sent again with its next event. A consumer may hold a schema from before the
+// versions fell, which would count as the latest once they have risen past it.
+func (s *session) announceAgain(tables []*offsets.Table) {
+	for _, table := range tables {
+		table.Shape = ""
+		s.state.Touch(table)
 	}
 }
