@@ -153,7 +153,7 @@ func (f *fitting) refuseMerging(source envelope.Column, target *relationColumn) 
 	}
 	from, _ := parseType(source.Type)
 	to, _ := parseType(target.Type)
-	if f.cfg.AllowConstraints || !from.isText() {
+	if f.cfg.AllowConstraints || !from.isText() || target.Enum {
 		return nil
 	}
 	has := "type " + target.Type

@@ -29,8 +29,10 @@ type collisions struct {
 }
 
 // collides reports whether two of the relation's rows may share a record key that is meant to be unique.
+// Unless the replica identity has the key, no change says that a row has left it.
 func (r *relation) collides() bool {
-	return r.table.KeyDeferred || r.key.unenforced() && r.table.KeyUnique
+	t := r.table
+	return (t.KeyDeferred || r.key.unenforced() && t.KeyUnique) && t.Columns[t.Key[0]].Identity
 }
 
 // endTransaction frees the rows that were kept.
