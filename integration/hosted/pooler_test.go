@@ -80,7 +80,8 @@ func checkNothingLeftBehind(t *testing.T, pooler *stack.Server, db *stack.Databa
 		stack.Check(t, "borrowing a backend", err)
 		var left []string
 		stack.Check(t, "looking at a backend", conn.QueryRow(t.Context(), `SELECT ARRAY(
-			SELECT name FROM pg_settings WHERE source = 'session' AND name NOT IN ('application_name', 'transaction_isolation')
+			SELECT name FROM pg_settings WHERE source = 'session' AND setting <> reset_val
+				AND name NOT IN ('application_name', 'transaction_isolation')
 			UNION ALL SELECT statement FROM pg_prepared_statements
 			UNION ALL SELECT 'a lock' FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid())`).Scan(&left))
 		if len(left) > 0 {

@@ -71,10 +71,10 @@ func (f *Follower) Update(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	const silence = time.Minute
+	const idle, silence = 2 * time.Second, time.Minute
 	heard := time.Now()
 	for f.next < ends[0] {
-		wait, cancel := context.WithTimeout(ctx, patience)
+		wait, cancel := context.WithTimeout(ctx, idle)
 		fetches := f.PollFetches(wait)
 		cancel()
 		if ctx.Err() == nil && errors.Is(fetches.Err(), context.DeadlineExceeded) {
