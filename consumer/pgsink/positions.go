@@ -21,6 +21,7 @@ import (
 	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/internal/failpoint"
+	"github.com/walpost/walpost/internal/kafka"
 	"github.com/walpost/walpost/internal/postgres"
 	"github.com/walpost/walpost/internal/retry"
 )
@@ -289,6 +290,7 @@ func (p *positions) inherited(ctx context.Context) (map[partition]int64, error) 
 // awaitConnect waits until no task of Kafka Connect is in the group, which would share the partitions with it.
 func (p *positions) awaitConnect(ctx context.Context) error {
 	for backoff := (retry.Backoff{}); p.cfg.Inherit; backoff.Wait(ctx) {
+		kafka.AwaitCoordinator(ctx, p.client, p.cfg.Group)
 		groups, err := p.admin.DescribeGroups(ctx, p.cfg.Group)
 		if err != nil {
 			return fmt.Errorf("describing group %s: %w", p.cfg.Group, err)

@@ -180,6 +180,9 @@ func (s *session) process(ctx context.Context, batch *consumer.Batch) error {
 	if err := s.settleFloors(ctx); err != nil {
 		return err
 	}
+	if err := s.reviewAbsent(ctx); err != nil {
+		return err
+	}
 	if err := s.checkStopped(ctx); err != nil {
 		return err
 	}

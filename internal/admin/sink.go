@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/walpost/walpost/internal/bookkeeping"
 	"github.com/walpost/walpost/internal/config"
@@ -32,9 +33,10 @@ type SinkPosition struct {
 
 // sink is the two servers of a sink, seen from outside.
 type sink struct {
-	cfg   *config.Sink
-	conn  *pgx.Conn
-	admin *kadm.Client
+	cfg    *config.Sink
+	conn   *pgx.Conn
+	client *kgo.Client
+	admin  *kadm.Client
 	// table is where its positions are. It is empty until a sink has run on the target.
 	table string
 	// format is that of its bookkeeping tables.
@@ -53,7 +55,7 @@ func withSink[R any](ctx context.Context, cfg *config.Sink, log *slog.Logger, wo
 		return none, err
 	}
 	defer client.Close()
-	s := &sink{cfg: cfg, conn: conn, admin: kadm.NewClient(client)}
+	s := &sink{cfg: cfg, conn: conn, client: client, admin: kadm.NewClient(client)}
 	if s.format, err = bookkeeping.ReadFormat(ctx, conn, cfg.Bookkeeping); err != nil {
 		return none, err
 	}
@@ -86,6 +88,7 @@ func (s *sink) positions(ctx context.Context) ([]SinkPosition, error) {
 
 // members returns the hosts of the copies that are in the sink's group.
 func (s *sink) members(ctx context.Context) ([]string, error) {
+	kafka.AwaitCoordinator(ctx, s.client, s.cfg.Group)
 	groups, err := s.admin.DescribeGroups(ctx, s.cfg.Group)
 	if err == nil {
 		err = groups[s.cfg.Group].Err
