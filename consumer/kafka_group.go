@@ -93,7 +93,7 @@ func (k *Kafka) assign(ctx context.Context, offsets map[string]map[int32]kgo.Off
 		id := idOf(position)
 		p := &partition{id: id, next: position.Offset, reported: -1}
 		if p.next < 0 {
-			if p.next = starts[id]; k.cfg.FromEnd && k.topics.initial[id.topic] {
+			if p.next = starts[id]; k.cfg.FromEnd && int(id.number) < k.topics.initial[id.topic] {
 				p.next = ends[id]
 			}
 			if id.topic == k.cfg.TransactionTopic {

@@ -3,6 +3,7 @@ package consumer
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -19,8 +20,8 @@ type discovery struct {
 	partitions map[string]int
 	// ids has the ID of each topic that is or was read, control topics included.
 	ids map[string]kadm.TopicID
-	// initial has the topics that existed at the start.
-	initial map[string]bool
+	// initial counts the partitions that existed at the start, and still do.
+	initial map[string]int
 	// connectors has the names seen in events.
 	connectors    map[string]bool
 	lastConnector string
@@ -89,10 +90,7 @@ func (k *Kafka) discover(ctx context.Context) error {
 		}
 	}
 	if k.topics.initial == nil {
-		k.topics.initial = map[string]bool{}
-		for name := range counts {
-			k.topics.initial[name] = true
-		}
+		k.topics.initial = maps.Clone(counts)
 		if len(counts) == 0 {
 			k.cfg.Logger.Info("waiting for a topic to read")
 		} else if k.assembler != nil && counts[k.cfg.TransactionTopic] == 0 {
@@ -163,6 +161,9 @@ func (k *Kafka) consume(ctx context.Context, counts map[string]int) error {
 		if counts[name] == 0 { // If it is made again, the client must take it for a new one.
 			k.cfg.Logger.Warn("a topic has been deleted", "topic", name)
 			k.client.PurgeTopicsFromConsuming(name)
+			k.mu.Lock()
+			delete(k.topics.initial, name)
+			k.mu.Unlock()
 			k.continuity.forget(func(id partitionID) bool { return id.topic == name })
 		}
 	}
