@@ -64,7 +64,7 @@ var sourceProperties = []section{
 		{name: "message.prefix.include.list", doc: "The prefixes of the logical decoding messages to publish."},
 		{name: "message.prefix.exclude.list", doc: "The prefixes of those to leave out."},
 		{name: "table.ignore.builtin", def: "true", doc: "Leaves out the system's tables and `spatial_ref_sys`."},
-		{name: "skipped.operations", def: "t", values: []string{"c", "u", "d", "t", "r", "none"}, doc: "A list of the operations to leave out."},
+		{name: "skipped.operations", def: "t", values: []string{"c", "u", "d", "t", "r", "none"}, doc: "A list of the operations to leave out. Unless `t` is listed, a truncate deletes the keys of a compacted topic."},
 		{name: "skip.messages.without.change", def: "false", doc: "Leaves out an update that changes no published column. It needs REPLICA IDENTITY FULL."},
 		refused("<kind>.whitelist", "Debezium 2.0 renamed it to end in `.include.list`."),
 		refused("<kind>.blacklist", "Debezium 2.0 renamed it to end in `.exclude.list`."),
@@ -146,7 +146,7 @@ var sourceProperties = []section{
 		ignored("snapshot.tables.order.by.row.count", "Tables go in the order of `table.include.list`."),
 		refused("snapshot.query.mode", "Use `snapshot.select.statement.overrides`.", "select_all"),
 	}, allIgnored("Key ranges are sized from the tables.", "snapshot.max.threads.multiplier snapshot.max.threads.multiplier.<table> legacy.snapshot.max.threads"),
-		allIgnored("Tables are always locked against being rewritten, and never against writes.", "snapshot.locking.mode snapshot.lock.timeout.ms"),
+		allIgnored("Only the table that is being read is locked, never against writes, and a snapshot gives way to a migration.", "snapshot.locking.mode snapshot.lock.timeout.ms"),
 		allIgnored("There is no rebalance or offset flush to wait for.", "snapshot.delay.ms streaming.delay.ms"),
 		allIgnored("It counts only under a mode that is refused.", `snapshot.mode.configuration.based.<switch> snapshot.mode.custom.name
 			snapshot.locking.mode.custom.name snapshot.query.mode.custom.name snapshot.custom.class`))},
