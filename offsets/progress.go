@@ -34,6 +34,8 @@ type Table struct {
 	Truncated *envelope.Version `json:"truncated,omitempty"`
 	// Dropped is set for a partition that was dropped. Its topic is swept once the stream has reached this position.
 	Dropped LSN `json:"dropped,omitempty"`
+	// Parent is the OID of a dropped partition's parent, whose definition stands in for the partition's.
+	Parent uint32 `json:"parent,omitempty"`
 	// Hidden is set if a rule hides any of the table's columns. It outlasts the table's name.
 	Hidden *Hidden `json:"hidden,omitempty"`
 	// KeyForm is a fingerprint of how the table's record keys were last encoded.
@@ -101,6 +103,8 @@ type Snapshot struct {
 	Left []Range `json:"left,omitempty"`
 	// Losses counts the attempts in a row whose rows had to be read again, because a migration needed the table.
 	Losses int `json:"losses,omitempty"`
+	// Storage holds fingerprints of the table's files and of its columns when the last ranges were read.
+	Storage [2]string `json:"storage,omitzero"`
 }
 
 // Range is the keys above After, up to and including Through. A nil end is open.
