@@ -44,6 +44,14 @@ func (f floors) answered(r rebuild) bool {
 	return slices.ContainsFunc(f[r.topic], func(floor waitingFloor) bool { return slices.Contains(floor.answers, r.request) })
 }
 
+// covers reports whether a delete is one that the connector has sent for a snapshot whose floor removes the row too.
+func (f floors) covers(e *envelope.Event) bool {
+	return len(f) > 0 && e.Missed() == envelope.MissedSnapshot &&
+		slices.ContainsFunc(f[e.Record.Topic], func(floor waitingFloor) bool {
+			return floor.Cause == envelope.FloorSnapshot && floor.Version.Compare(e.Version) >= 0
+		})
+}
+
 func (f floors) highest(topic string) (highest envelope.Version) {
 	for _, floor := range f[topic] {
 		highest = later(highest, floor.Version)

@@ -106,6 +106,8 @@ func (s *session) change(ctx context.Context, e *envelope.Event, t *table) (c ch
 	switch {
 	case t.signal, e.Op == envelope.OpDelete && t.Delete == config.DeleteIgnore:
 		return c, nil
+	case e.Op == envelope.OpDelete && t.Write == config.WriteUpsert && s.floors.covers(e):
+		return c, nil // Floors remove the rows of several tables at once, which keeps foreign keys whole.
 	case e.Op == envelope.OpTruncate:
 		if err := s.open(ctx, t); err != nil || t.Truncate == config.TruncateIgnore || t.id == 0 {
 			return c, err

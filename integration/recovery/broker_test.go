@@ -76,7 +76,7 @@ func grantRight(t *testing.T, kafka *stack.Kafka) {
 		}
 	}
 	allow(p.requestTopic(), kadm.OpRead, kadm.OpDescribeConfigs) // which takes away all other rights
-	p.Exits(p.Spawn("check", p.sinkFile()), 0, "does not allow Write")
+	p.Exits(p.Spawn("check", p.sinkFile()), 1, "does not allow Write", "0 errors")
 
 	p.startSink()
 	p.sink.AwaitLog(t, "kafka-acls.sh")

@@ -87,7 +87,7 @@ func TestSinkIsNotReadyUntilItsOneRequestIsAnswered(t *testing.T) {
 	p.change(changes)
 	p.Stop()
 	p.trim(p.Topic("items"))
-	p.Exits(p.Spawn("check", p.sinkFile()), 0, "retention has removed changes")
+	p.Exits(p.Spawn("check", p.sinkFile()), 1, "retention has removed changes", "0 errors")
 
 	p.startSink()
 	p.awaitRebuilding("retention has removed changes")
