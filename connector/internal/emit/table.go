@@ -24,11 +24,12 @@ type Table struct {
 	// for one, sends no Relation message.
 	Describe func(context.Context) (*catalog.Table, error)
 
-	plan   *plan.Table
-	name   string
-	stored *offsets.Table
-	tally  *tally
-	shape  string // a fingerprint of plan.Shape
+	plan    *plan.Table
+	name    string
+	stored  *offsets.Table
+	tally   *tally
+	shape   string // a fingerprint of plan.Shape
+	keyForm string // see [keyForm]
 	// described is set if its topic has all its events, as envelopes, and so far no others.
 	described bool
 	// scattered is set if Topic is only a name.
@@ -77,6 +78,9 @@ func (e *Emitter) Table(ctx context.Context, source *catalog.Table) (*Table, err
 	}
 	sum := sha256.Sum256(shape)
 	t.shape = hex.EncodeToString(sum[:8])
+	if t.keyForm, err = keyForm(e.cfg.Key, &compiled.Shape); err != nil {
+		return nil, fmt.Errorf("describing the key of table %s: %w", source, err)
+	}
 	return t, nil
 }
 
@@ -99,6 +103,7 @@ func (e *Emitter) recompile(ctx context.Context, t *Table) error {
 // Announce publishes a table's shape for the events from version on, unless it is the last one published.
 // The shape of an empty table lets a sink create it.
 func (e *Emitter) Announce(t *Table, version envelope.Version) error {
+	e.noteKeyForm(t)
 	if t.stored.Shape == t.shape || !e.describes(t) {
 		return nil
 	}

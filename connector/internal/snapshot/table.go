@@ -170,6 +170,9 @@ func (s *Snapshot) announce(ctx context.Context, j *job, hasRows bool) (err erro
 	}
 	if j.progress.Since == nil {
 		j.progress.Since, j.progress.Cut = new(s.event.Version), s.cuts[j.stored]
+		if j.query == "" {
+			s.env.Emitter.BeginSnapshot(j.table)
+		}
 	} else {
 		s.env.Log.Info("resuming a table's snapshot", "table", j.stored.String(), "rows", j.progress.Rows)
 	}

@@ -51,6 +51,8 @@ type Env struct {
 	Batch     *publish.Batch
 	Emitter   *emit.Emitter
 	Backfills *backfill.Runner
+	// Rekeyed schedules a read of a table whose keys have got other bytes.
+	Rekeyed func(context.Context, *offsets.Table) error
 }
 
 // Sweeper works through the sweeps in the state, one at a time. Only the loop calls its methods.
@@ -179,10 +181,8 @@ func (s *Sweeper) observe() {
 func (s *Sweeper) choose(ctx context.Context) (*offsets.Table, error) {
 	var chosen *offsets.Table
 	for table := range s.State.All() {
-		if table.Dropped != 0 && table.Dropped <= s.State.Position.Commit {
-			if err := s.Emitter.Dropped(ctx, table); err != nil {
-				return nil, err
-			}
+		if err := s.schedule(ctx, table); err != nil {
+			return nil, err
 		}
 		if table.Sweep == nil {
 			s.forgetFailures(table)
@@ -198,6 +198,18 @@ func (s *Sweeper) choose(ctx context.Context) (*offsets.Table, error) {
 		}
 	}
 	return chosen, nil
+}
+
+// schedule acts on what has happened to a table and leads to a sweep.
+func (s *Sweeper) schedule(ctx context.Context, table *offsets.Table) error {
+	switch {
+	case table.Dropped != 0 && table.Dropped <= s.State.Position.Commit:
+		return s.Emitter.Dropped(ctx, table)
+	case table.Rekeyed:
+		return s.Rekeyed(ctx, table)
+	default:
+		return nil
+	}
 }
 
 func (s *Sweeper) start(ctx context.Context, table *offsets.Table) {
