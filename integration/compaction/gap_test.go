@@ -58,7 +58,8 @@ func TestStaleKeysAreDeletedInEveryFormat(t *testing.T) {
 	text := properties{"key.converter": "org.apache.kafka.connect.storage.StringConverter"}
 	flat := properties{
 		"transforms": "flat,key", "transforms.flat.type": "io.debezium.transforms.ExtractNewRecordState",
-		"transforms.key.type": "org.apache.kafka.connect.transforms.ExtractField$Key", "transforms.key.field": "id",
+		"transforms.flat.delete.tombstone.handling.mode": "delete-to-tombstone",
+		"transforms.key.type":                            "org.apache.kafka.connect.transforms.ExtractField$Key", "transforms.key.field": "id",
 	}
 	// Each part of this key has another form in the topic than in PostgreSQL.
 	const wide = `CREATE TABLE items (id int, at timestamptz, day date, price numeric(6,2), flag bool, raw bytea, name text,

@@ -104,10 +104,9 @@ func deletesOf(cause string, ids ...int) []string {
 
 // gate stands between the connector and Kafka, and can hold back one kind of request.
 type gate struct {
-	mu      sync.Mutex
-	key     kmsg.Key
-	opened  chan struct{} // nil while the gate is open
-	reached bool
+	mu     sync.Mutex
+	key    kmsg.Key
+	opened chan struct{} // nil while the gate is open
 }
 
 func newGate(r *audit.Rig) *gate {
@@ -122,7 +121,6 @@ func (g *gate) pass(request stack.KafkaRequest) bool {
 	g.mu.Lock()
 	opened := g.opened
 	held := opened != nil && request.Key == g.key
-	g.reached = g.reached || held
 	g.mu.Unlock()
 	if held {
 		<-opened
@@ -133,7 +131,7 @@ func (g *gate) pass(request stack.KafkaRequest) bool {
 func (g *gate) hold(key kmsg.Key) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.key, g.opened, g.reached = key, make(chan struct{}), false
+	g.key, g.opened = key, make(chan struct{})
 }
 
 func (g *gate) open() {

@@ -19,6 +19,26 @@ func TestTruncateDeletesTheKeysOfACompactedTopic(t *testing.T) {
 	r.CheckTransactions("items", "fence")
 }
 
+func TestEachOfSeveralTruncatesDeletesItsOwnKeys(t *testing.T) {
+	r := audit.New(t, items(2), withTruncates)
+	r.Start()
+	r.Exec("TRUNCATE items; INSERT INTO items VALUES (2, 'b'), (3, 'b'), (4, 'b')")
+	awaitSweep(r, "items", 1)
+	r.Exec("TRUNCATE items")
+	awaitSweep(r, "items", 3)
+	r.Equal("the deletes", missed(r.Mirrors("items")), deletesOf("truncate", 1, 2, 3, 4))
+}
+
+func TestPartitionThatLeavesItsRootTakesItsKeysAlong(t *testing.T) {
+	r := audit.New(t, `CREATE TABLE sales (id int PRIMARY KEY) PARTITION BY RANGE (id);
+		CREATE TABLE sales_old PARTITION OF sales FOR VALUES FROM (0) TO (10); CREATE TABLE sales_new PARTITION OF sales DEFAULT;
+		INSERT INTO sales VALUES (1), (2), (11);`, withTruncates, properties{"publish.via.partition.root": "true"})
+	r.Start()
+	r.Exec("ALTER TABLE sales DETACH PARTITION sales_old")
+	awaitSweep(r, "sales", 2)
+	compactsToTable(r, "sales")
+}
+
 func TestSkippedTruncateDeletesNoKey(t *testing.T) {
 	r := audit.New(t, items(3))
 	r.Start()
@@ -80,7 +100,7 @@ func TestDroppedPartitionLeavesItsTopicEmpty(t *testing.T) {
 	r.Exec("INSERT INTO sales VALUES (3)")
 	r.Exec("DROP TABLE sales_old")
 	awaitSweep(r, "sales_old", 3)
-	r.Equal("the keys that compaction leaves", len(compacted(r, r.Topic("sales_old"))), 0)
+	r.Equal("the deletes", missed(r.Settled("sales_old")), deletesOf("truncate", 1, 2, 3))
 	compactsToTable(r, "sales_new")
 }
 

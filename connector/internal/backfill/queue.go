@@ -79,6 +79,12 @@ func (r *Runner) Pause(ctx context.Context, signal string, paused bool) error {
 	return nil
 }
 
+// Idle reports whether a backfill that is added now would start at once.
+func (r *Runner) Idle() bool {
+	_, first := r.first()
+	return first == nil && !r.state.Signals.Paused
+}
+
 func (r *Runner) each(f func(*offsets.Table, *offsets.Backfill)) {
 	for table := range r.state.All() {
 		for _, backfill := range table.Backfills {

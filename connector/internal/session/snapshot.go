@@ -59,9 +59,7 @@ func (s *session) snapshotIfDue(ctx context.Context) error {
 		}
 	}
 	if s.stream == nil {
-		sweeper := s.newSweeper()
-		defer sweeper.Close()
-		return sweeper.Finish(ctx)
+		return s.sweeper.Finish(ctx)
 	}
 	return nil
 }

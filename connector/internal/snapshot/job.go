@@ -28,6 +28,8 @@ type job struct {
 	key   *query.Key
 	// obstacle is why the table cannot be read as the snapshot sees it, if it cannot.
 	obstacle error
+	// storage is that of its [definition].
+	storage [2]string
 
 	// These are set when the table's turn has come. Unread counts the parts whose rows have yet to come.
 	table  *emit.Table

@@ -113,7 +113,7 @@ func (s *Snapshot) connect(ctx context.Context, db config.Database, name string)
 			timeout = "'100ms'"
 		} else if s.env.Synchronous {
 			// The lock's holder may be a commit that waits for the stream. The server cannot see that deadlock.
-			timeout = "'10s'"
+			timeout = "'1s'"
 		}
 		if _, err := conn.Exec(ctx, begin+"; SET LOCAL lock_timeout = "+timeout+"; SAVEPOINT "+savepoint); err != nil {
 			// Which code a server gives for that depends on its version, and on how far the session had come in ending.

@@ -15,16 +15,13 @@ import (
 	"github.com/walpost/walpost/internal/progress"
 )
 
-// errGaveWay means that the snapshot's transactions had to end for a statement that was waiting for them.
-var errGaveWay = errors.New("a statement was waiting for the snapshot")
-
 // copyTable publishes a table's rows, and releases the table's lock whenever a statement waits for it. If the table
 // cannot be read on under this snapshot, copyTable leaves the rest to the next.
 func (s *Snapshot) copyTable(ctx context.Context, j *job) error {
 	defer j.closeMeter()
 	for {
 		err := s.copyLocked(ctx, j)
-		if errors.Is(err, errAltered) || errors.Is(err, errRetyped) || errors.Is(err, errGaveWay) {
+		if errors.Is(err, errAltered) || errors.Is(err, errLocked) || errors.Is(err, errGaveWay) {
 			return s.postpone(ctx, j, err)
 		}
 		if err != nil || j.unread == 0 {
@@ -168,18 +165,33 @@ func (s *Snapshot) announce(ctx context.Context, j *job, hasRows bool) (err erro
 	if j.table, err = s.env.Emitter.Table(ctx, j.source); err != nil {
 		return err
 	}
-	if j.progress.Since == nil {
+	if err := s.noteStart(ctx, j); err != nil {
+		return err
+	}
+	j.meter = progress.Start(s.env.Log, "snapshot", j.stored.String(), j.progress.Rows, j.progress.Total)
+	return errors.Join(s.env.Emitter.Announce(j.table, s.event.Version),
+		s.notify(ctx, "IN_PROGRESS", "current_collection_in_progress", j.stored.String(), "data_collections", s.names()))
+}
+
+// noteStart has the state say that a table is being read.
+func (s *Snapshot) noteStart(ctx context.Context, j *job) error {
+	if j.progress.Since != nil {
+		s.env.Log.Info("resuming a table's snapshot", "table", j.stored.String(), "rows", j.progress.Rows)
+		// The finished ranges have the old values then. Starting over instead might never end.
+		if j.retyped() {
+			if err := s.env.ReadAgain(ctx, j.stored, "", "a column was rewritten during its snapshot"); err != nil {
+				return err
+			}
+		}
+	} else {
 		j.progress.Since, j.progress.Cut = new(s.event.Version), s.cuts[j.stored]
 		if j.query == "" {
 			s.env.Emitter.BeginSnapshot(j.table)
 		}
-	} else {
-		s.env.Log.Info("resuming a table's snapshot", "table", j.stored.String(), "rows", j.progress.Rows)
 	}
+	j.progress.Storage = j.storage
 	s.env.State.Touch(j.stored)
-	j.meter = progress.Start(s.env.Log, "snapshot", j.stored.String(), j.progress.Rows, j.progress.Total)
-	return errors.Join(s.env.Emitter.Announce(j.table, s.event.Version),
-		s.notify(ctx, "IN_PROGRESS", "current_collection_in_progress", j.stored.String(), "data_collections", s.names()))
+	return nil
 }
 
 // postpone leaves the rest of a table to another snapshot.
@@ -197,12 +209,6 @@ func (s *Snapshot) postpone(ctx context.Context, j *job, cause error) error {
 		j.progress.Losses++
 	}
 	s.env.State.Touch(j.stored)
-	if errors.Is(cause, errRetyped) && s.resumable(j) && j.progress.Left != nil {
-		// The ranges that are done have the old values. Starting over instead might never end.
-		if err := s.env.ReadAgain(ctx, j.stored, "", "a column was rewritten during its snapshot"); err != nil {
-			return err
-		}
-	}
 	for _, conn := range s.readers {
 		// A reader that was stopped in the middle of a COPY has lost its connection.
 		s.spent = s.spent || unlock(ctx, conn) != nil

@@ -62,6 +62,8 @@ type job struct {
 	table    offsets.Table
 	sweep    offsets.Sweep
 	systemID string
+	// clean holds an offset for each partition, before which an earlier sweep has left no stale key.
+	clean []int64
 
 	// These are set when the first stale key is found. Source and keys are nil if the table is gone.
 	judge   *judge
@@ -94,6 +96,9 @@ func (j *job) run(ctx context.Context) error {
 	for number := j.sweep.Partition; int(number) < len(j.sweep.Ends); number, from = number+1, 0 {
 		log := &partition{
 			client: j.clients.kafka, cut: &j.sweep.Cut, number: number, commit: j.sweeper.commit, decompressor: decompressor,
+		}
+		if int(number) < len(j.clean) {
+			from = max(from, j.clean[number])
 		}
 		for cut := j.sweep.Ends[number]; from < cut; {
 			next, err := search(ctx, log, j.window, from, cut, func(record *kgo.Record) error { return j.found(ctx, record) })
@@ -164,7 +169,7 @@ func (j *job) prepare(ctx context.Context) error {
 			return err
 		}
 	}
-	if j.source, err = describeSource(ctx, j.clients.conn, s.Catalog, j.table.OID, j.table.String()); err != nil {
+	if j.source, err = describeSource(ctx, j.clients.conn, s.Catalog, &j.table); err != nil {
 		return err
 	}
 	decoder, err := registry.EventDecoder(j.cfg.Key.Registry, j.cfg.Value.Registry, nil)
@@ -184,7 +189,7 @@ func (j *job) prepare(ctx context.Context) error {
 		j.judge.exclusive = j.deleter.Exclusive()
 		if shape := j.deleter.Shape(); shape != nil {
 			decoder.Describe(shape)
-			j.deleter.CanResend = s.Backfills != nil && len(j.source.table.RowKey) > 0
+			j.deleter.CanResend = s.Backfills != nil && j.table.OID != 0 && len(j.source.table.RowKey) > 0
 			j.keys = &keyReader{
 				decoder: decoder, shape: shape, text: j.cfg.Key.Format == config.String, transformed: len(j.cfg.Transforms) > 0,
 			}
@@ -211,11 +216,12 @@ func (j *job) flush(ctx context.Context) error {
 			}
 		}
 	}
-	// A consumer lacks a moved row from its tombstone until it is sent again, so only one chunk is in that state.
-	for {
+	// A consumer lacks a moved row from its tombstone until a backfill sends it again, so that backfill must not queue.
+	mayResend := j.deleter.CanResend && slices.ContainsFunc(c.stale, func(stale *emit.Stale) bool { return stale.InTable })
+	for backoff := (retry.Backoff{Min: 10 * time.Millisecond, Max: time.Second}); ; {
 		waiting := false
 		err := j.sweeper.onLoop(ctx, func(ctx context.Context) error {
-			waiting = slices.ContainsFunc(j.stored.Backfills, func(b *offsets.Backfill) bool { return b.Signal == resendID })
+			waiting = mayResend && !j.sweeper.Backfills.Idle() || j.resending()
 			if waiting {
 				return nil
 			}
@@ -224,10 +230,15 @@ func (j *job) flush(ctx context.Context) error {
 		if err != nil || !waiting {
 			return err
 		}
-		if err := retry.Sleep(ctx, 20*time.Millisecond); err != nil {
-			return err
+		if !backoff.Wait(ctx) {
+			return ctx.Err()
 		}
 	}
+}
+
+// resending reports whether the backfill of the last chunk is unfinished. The state has room for only a few of those.
+func (j *job) resending() bool {
+	return slices.ContainsFunc(j.stored.Backfills, func(b *offsets.Backfill) bool { return b.Signal == resendID })
 }
 
 // delete runs on the loop, so the stream publishes nothing between the look at a key and its delete.

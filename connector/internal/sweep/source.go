@@ -1,6 +1,7 @@
 package sweep
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"github.com/walpost/walpost/connector/internal/tuple"
 	"github.com/walpost/walpost/internal/postgres"
 	"github.com/walpost/walpost/internal/retry"
+	"github.com/walpost/walpost/offsets"
 )
 
 // source asks the database about stale keys. The encoders need the text that PostgreSQL prints for a key's values,
@@ -21,26 +23,37 @@ type source struct {
 	conn  *pgx.Conn
 	table *catalog.Table
 	key   *query.Key
-	// rows is nil if the table is not to be searched: it has no index on the key, or the role may not read it.
+	// rows is nil if the table is not to be searched: it is gone, it has no index on the key, or the role may not
+	// read it.
 	rows *query.Table
 }
 
-// describeSource returns nil if the table is gone, has another name, or has no key.
-func describeSource(ctx context.Context, conn *pgx.Conn, tables *catalog.Catalog, oid uint32, name string) (*source, error) {
-	s := &source{conn: conn}
-	var err error
-	if s.table, err = tables.Current(ctx, conn, oid); err == nil {
-		s.rows, err = query.Describe(ctx, conn, oid)
+// describeSource returns nil if the table is gone, has another name, or has no key. A partition that was dropped has
+// the columns of its parent.
+func describeSource(ctx context.Context, conn *pgx.Conn, tables *catalog.Catalog, stored *offsets.Table) (*source, error) {
+	oid := cmp.Or(stored.OID, stored.Parent)
+	table, err := tables.Current(ctx, conn, oid)
+	var rows *query.Table
+	if err == nil {
+		rows, err = query.Describe(ctx, conn, oid)
 	}
-	if errors.Is(err, catalog.ErrNoTable) || err == nil && (s.table.String() != name || len(s.table.Key) == 0) {
+	switch {
+	case errors.Is(err, catalog.ErrNoTable):
 		return nil, nil
-	} else if err != nil {
+	case err != nil:
 		return nil, err
+	case len(table.Key) == 0, stored.OID != 0 && table.String() != stored.String():
+		return nil, nil
 	}
-	s.key, err = s.rows.Key(s.table, s.table.Key)
-	if !s.table.KeyUnique {
-		s.rows = nil
+	s := &source{conn: conn, table: table}
+	if stored.OID == 0 {
+		partition := *table
+		partition.OID, partition.Schema, partition.Name = 0, stored.Schema, stored.Name
+		s.table = &partition
+	} else if table.KeyUnique {
+		s.rows = rows
 	}
+	s.key, err = rows.Key(table, table.Key)
 	return s, err
 }
 

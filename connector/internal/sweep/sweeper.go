@@ -22,6 +22,7 @@ import (
 	"github.com/walpost/walpost/connector/internal/emit"
 	"github.com/walpost/walpost/connector/internal/fault"
 	"github.com/walpost/walpost/connector/internal/publish"
+	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/internal/monitor"
 	"github.com/walpost/walpost/internal/panics"
@@ -73,6 +74,9 @@ type Sweeper struct {
 	observed int
 	nextPoll time.Time
 	failures map[*offsets.Table]failure
+	// truncates holds the cut of the last truncate that was swept, so that a table which is truncated often does not
+	// have all its topic read each time.
+	truncates map[*offsets.Table]offsets.Cut
 	// reported is the last failure that the user was told of.
 	reported error
 }
@@ -87,7 +91,7 @@ type failure struct {
 func New(env Env) *Sweeper {
 	return &Sweeper{
 		Env: env, calls: make(chan func(context.Context), 1), wake: make(chan struct{}, 1),
-		failures: map[*offsets.Table]failure{},
+		failures: map[*offsets.Table]failure{}, truncates: map[*offsets.Table]offsets.Cut{},
 	}
 }
 
@@ -216,7 +220,13 @@ func (s *Sweeper) start(ctx context.Context, table *offsets.Table) {
 	j := &job{
 		sweeper: s, cfg: s.Config, log: s.Log, clients: &s.clients, window: newWindow(maxKeys),
 		stored: table, progress: table.Sweep, sweep: *table.Sweep, systemID: s.State.SystemID,
-		table: offsets.Table{Schema: table.Schema, Name: table.Name, OID: table.OID, Truncated: table.Truncated},
+		table: offsets.Table{
+			Schema: table.Schema, Name: table.Name, OID: table.OID, Parent: table.Parent, Truncated: table.Truncated,
+		},
+	}
+	last := s.truncates[table]
+	if j.sweep.Cause == envelope.MissedTruncate && last.Topic == j.sweep.Topic && last.TopicID == j.sweep.TopicID {
+		j.clean = last.Ends
 	}
 	ctx, s.cancel = context.WithCancel(ctx)
 	s.job, s.done = j, make(chan struct{})
@@ -278,6 +288,9 @@ func (s *Sweeper) conclude(ctx context.Context) {
 		return
 	default:
 		s.Emitter.Log(slog.LevelInfo, "sweep finished", "table", name, "deleted", j.progress.Deleted)
+		if j.sweep.Cause == envelope.MissedTruncate {
+			s.truncates[table] = j.sweep.Cut
+		}
 	}
 	if j.unreadable > 0 {
 		s.Log.Warn("a topic keeps stale keys that key.converter cannot read; delete the topic to have it filled anew",
@@ -286,6 +299,9 @@ func (s *Sweeper) conclude(ctx context.Context) {
 	s.forgetFailures(table)
 	if table.Sweep == j.progress { // Otherwise a later sweep was scheduled meanwhile.
 		table.Sweep = nil
+		if table.Dropped == 0 {
+			table.Parent = 0
+		}
 		s.State.Touch(table)
 	}
 }
