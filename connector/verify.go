@@ -47,7 +47,7 @@ func (v view) Describe(ctx context.Context, conn *pgx.Conn, oid uint32, hidden m
 			return nil, err
 		} else if carrier != nil {
 			table.Columns = append(table.Columns, verify.PublishedColumn{
-				Column: carrier.Column(), Altered: carrier.Altered(), Masked: carrier.Masked(), Carry: carrier.Carry,
+				Column: carrier.Column(), Altered: carrier.Altered(), Hidden: carrier.Hidden(), Carry: carrier.Carry,
 			})
 		}
 	}

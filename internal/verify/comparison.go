@@ -180,7 +180,7 @@ func (c *comparison) findTarget(ctx context.Context) (*bookedTable, *relation, e
 // chooseChecks leaves out the checks that would raise false alarms.
 func (c *comparison) chooseChecks() {
 	c.findsMissing, c.findsExtra = true, true
-	c.hashed = !slices.ContainsFunc(c.columns, func(column PublishedColumn) bool { return column.Masked })
+	c.hashed = !slices.ContainsFunc(c.columns, func(column PublishedColumn) bool { return column.Hidden })
 	for i, column := range c.key {
 		from, to := c.source.key[i], c.target.key[i]
 		if c.findsExtra && !c.survives(column, from, to) {

@@ -103,16 +103,20 @@ func (c *comparison) carry(s *suspect, columns []PublishedColumn, row values) (v
 	for i, column := range columns {
 		var err error
 		if carried[i], err = column.Carry(row[i]); err != nil {
-			return nil, fmt.Errorf("the row with key (%.200s) cannot be published: %w", strings.Join(s.texts(), ", "), err)
+			return nil, fmt.Errorf("the row with key (%.200s) cannot be published: %w", strings.Join(c.keyTexts(s), ", "), err)
 		}
 	}
 	return carried, nil
 }
 
-func (s *suspect) texts() []string {
+// keyTexts names a row for the user. The key that a sink was given may have a column whose values are hidden.
+func (c *comparison) keyTexts(s *suspect) []string {
 	texts := make([]string, len(s.key))
 	for i, part := range s.key {
 		texts[i] = string(part)
+		if c.key[i].Hidden && !s.stranger && !c.cfg.Values.PublishHiddenKeys {
+			texts[i] = "(hidden)"
+		}
 	}
 	return texts
 }
@@ -136,7 +140,7 @@ func (c *comparison) examine(ctx context.Context, batch []*suspect) ([]reading, 
 		var unlike []int
 		var wanted values
 		for i, r := range readings {
-			if source[i] != nil && target[i] != nil && !same(target[i][n], r.wanted[n]) && (column.Masked || !same(target[i][n], source[i][n])) {
+			if source[i] != nil && target[i] != nil && !same(target[i][n], r.wanted[n]) && (column.Hidden || !same(target[i][n], source[i][n])) {
 				unlike, wanted = append(unlike, i), append(wanted, r.wanted[n])
 			}
 		}

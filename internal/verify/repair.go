@@ -27,7 +27,7 @@ func (c *comparison) repair(ctx context.Context, certain []*suspect) error {
 		limited, cancel := context.WithTimeout(ctx, repairLimit)
 		err := pgx.BeginFunc(limited, c.target.conn, func(pgx.Tx) error { return c.repairBatch(limited, batch) })
 		if cancel(); err != nil {
-			return fmt.Errorf("repairing %d rows, the first with key (%.200s): %w", len(batch), strings.Join(batch[0].texts(), ", "), err)
+			return fmt.Errorf("repairing %d rows, the first with key (%.200s): %w", len(batch), strings.Join(c.keyTexts(batch[0]), ", "), err)
 		}
 		c.result.Repaired += int64(len(batch))
 	}

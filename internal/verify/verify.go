@@ -49,8 +49,8 @@ type Published struct {
 // PublishedColumn is a column of the row images, or of the header for exact values.
 type PublishedColumn struct {
 	envelope.Column
-	// Altered is set if the user has asked for other values than the source's, and Masked if that is to hide them.
-	Altered, Masked bool
+	// Altered is set if the user has asked for other values than the source's, and Hidden if by a mask or a truncation.
+	Altered, Hidden bool
 	// Carry returns the text that a sink writes for the text of a value. Nil is NULL.
 	Carry func(text []byte) ([]byte, error)
 }

@@ -34,8 +34,8 @@ func (k *Carrier) Column() envelope.Column {
 	return k.column.shape(k.column.compiler.cfg.Values.Binary)
 }
 
-// Masked reports whether the column's values are hidden from the topic.
-func (k *Carrier) Masked() bool { return k.column.masked }
+// Hidden reports whether the column is masked or truncated.
+func (k *Carrier) Hidden() bool { return k.column.hidden }
 
 // Altered reports whether the user has asked for other values than the source's: by a mask, a truncation,
 // a mode that rounds, or a default in place of NULL.
