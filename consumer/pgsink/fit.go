@@ -317,7 +317,7 @@ func (f *fitting) plan() (p *plan, key []string, _ error) {
 		}
 		p.key, key, p.keySQL = append(p.key, column), append(key, homes[name]), p.keySQL+column.name+column.cast
 	}
-	return p, key, nil
+	return p, key, f.planEquality(p)
 }
 
 // decoder fills in from the target's column what the topic does not say of a source column.

@@ -139,8 +139,8 @@ var routes = []struct {
 	secret string
 	route  *regexp.Regexp
 }{
-	{"database.", regexp.MustCompile(`^database\.(hostname|port|sslmode|sslrootcert|sslfactory)$`)},
-	{"connection.", regexp.MustCompile(`^connection\.(url|sslmode|sslrootcert|sslfactory)$`)},
+	{"database.", regexp.MustCompile(`^database\.(hostname|port|sslmode|sslrootcert|sslfactory|channelBinding|options)$`)},
+	{"connection.", regexp.MustCompile(`^connection\.(url|sslmode|sslrootcert|sslfactory|channelBinding|options|requireAuth)$`)},
 	{"key.converter.", regexp.MustCompile(`^key\.converter($|\..*(\.url$|ssl\.trust|ssl\.endpoint))`)},
 	{"value.converter.", regexp.MustCompile(`^value\.converter($|\..*(\.url$|ssl\.trust|ssl\.endpoint))`)},
 	{"", regexp.MustCompile(`^((producer|consumer|admin|signal|override|kafka)\.)*(bootstrap\.servers|` + strings.Join(routeProperties, "|") + `)$`)},
