@@ -13,7 +13,7 @@ import (
 // keysOf returns the op and key of each streamed record of a table.
 func keysOf(r *audit.Rig, table string) []string {
 	r.Helper()
-	streamed := slices.DeleteFunc(r.Settled(table), func(e audit.Event) bool { return e.Op == "r" || e.Op == audit.Tombstone })
+	streamed := slices.DeleteFunc(r.Settled(table), func(e audit.Event) bool { return e.Op == "r" || e.Source.TxID == 0 })
 	return audit.Map(streamed, func(e audit.Event) string { return e.Op + " " + string(e.Key) })
 }
 
@@ -94,7 +94,8 @@ func TestATransactionThatBeganBeforeAChangeOfKeyDoesNotHoldBackTheNewKey(t *test
 	r.Exec("INSERT INTO t VALUES (1, 2)")
 	r.Exec("DELETE FROM t WHERE b = 2")
 	r.Start()
-	r.Mirrors("t")
+	r.Equal("the changes", keysOf(r, "t")[1:], []string{`c {"a":1,"b":2}`, `d {"a":1,"b":2}`})
+	r.Await("a topic that replays to the table", func() bool { return slices.Equal(audit.Replay(r.Events("t")), r.Rows("TABLE t")) })
 }
 
 func TestABacklogKeepsTheFormOfTypesThatAreGone(t *testing.T) {

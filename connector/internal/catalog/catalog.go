@@ -67,6 +67,7 @@ func (c *Catalog) describeAll(ctx context.Context, conn *pgx.Conn, oids []uint32
 			continue
 		}
 		all[i].Table = c.remember(oids[i], def).table(oids[i])
+		all[i].Table.RawText = hasRawText(conn)
 		tables = append(tables, all[i].Table)
 	}
 	if err := c.resolveTypes(ctx, conn, tables...); err != nil {
@@ -84,6 +85,10 @@ func (c *Catalog) describeAll(ctx context.Context, conn *pgx.Conn, oids []uint32
 		}
 	}
 	return all, nil
+}
+
+func hasRawText(conn *pgx.Conn) bool {
+	return conn.PgConn().ParameterStatus("server_encoding") == "SQL_ASCII"
 }
 
 func (c *Catalog) setKeys(table *Table, indexes []Index, identity byte) error {

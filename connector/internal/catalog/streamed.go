@@ -41,7 +41,7 @@ func (c *Catalog) Streamed(ctx context.Context, conn *pgx.Conn, relation *pglogr
 	past := readStored(definition, table.OID)
 	then := past.definition()
 	now := cmp.Or(c.remember(table.OID, read[0]), then)
-	table.Partitioned = now.partitioned
+	table.Partitioned, table.RawText = now.partitioned, hasRawText(conn)
 	attributes, formerAttributes := now.match(relation.Columns), then.match(relation.Columns)
 	for i, sent := range relation.Columns {
 		table.Columns = append(table.Columns, table.streamedColumn(sent, attributes[i], formerAttributes[i]))

@@ -25,6 +25,8 @@ type Table struct {
 	FullIdentity bool
 	// Partitioned is set for a root whose partitions are published under its name.
 	Partitioned bool
+	// RawText is set in a SQL_ASCII database, whose text need not be UTF-8.
+	RawText bool
 	// RowFilter is the publication's WHERE condition for the table, if it has one. The stream is filtered already,
 	// so its description has none.
 	RowFilter string
