@@ -59,16 +59,14 @@ func (f floors) highest(topic string) (highest envelope.Version) {
 	return highest
 }
 
-// passedBy reports whether the positions of the floor's topic are all at or beyond its ends.
+// passedBy reports whether the positions in the floor's partitions are all at or beyond its ends.
 func (f waitingFloor) passedBy(rows []storedPosition) bool {
 	next := make([]int64, len(f.Ends))
 	for _, row := range rows {
 		if f.TopicID != "" && row.topicID != "" && f.TopicID != row.topicID {
 			return false
 		}
-		if int(row.number) < len(next) {
-			next[row.number] = max(row.next, 0)
-		}
+		next[row.number] = max(row.next, 0)
 	}
 	for number, end := range f.Ends {
 		if next[number] < end {
@@ -125,7 +123,9 @@ func (s *session) judge(ctx context.Context, round *floorRound, floor waitingFlo
 		op, wanted = envelope.OpRead, t.Write == config.WriteUpsert && t.Delete != config.DeleteIgnore
 	}
 	wanted = wanted && !t.signal && floor.Version.Compare(round.applied[t.id]) > 0
-	rows := round.positions[floor.Topic]
+	rows := slices.DeleteFunc(slices.Clone(round.positions[floor.Topic]), func(row storedPosition) bool {
+		return int(row.number) >= len(floor.Ends) // It is newer than the floor, or of a topic that is gone.
+	})
 	r, rebuilding := round.rebuilds[floor.Topic]
 	answers := rebuilding && slices.Contains(floor.answers, r.request)
 	switch {

@@ -41,9 +41,23 @@ func (p *positions) repair(ctx context.Context, conn *pgx.Conn, row *storedPosit
 			if err := p.retireOffsets(ctx, conn, row.partition, next); err != nil {
 				return err
 			}
+			if err := p.dropPartitions(ctx, conn, row.topic, len(facts.extents[row.topic].Ends)); err != nil {
+				return err
+			}
 		}
 		return p.books.openRebuild(ctx, conn, rebuild{topic: row.topic, cause: d.cause, age: age})
 	})
+}
+
+// dropPartitions removes the positions of the partitions that a topic no longer has.
+func (p *positions) dropPartitions(ctx context.Context, conn *pgx.Conn, topic string, count int) error {
+	rows, _ := conn.Query(ctx, "DELETE FROM "+p.books.positions+
+		" WHERE sink = $1 AND topic = $2 AND partition >= $3 RETURNING partition", p.cfg.Name, topic, count)
+	gone, err := pgx.CollectRows(rows, pgx.RowTo[int32])
+	for i := 0; i < len(gone) && err == nil; i++ {
+		err = p.retireOffsets(ctx, conn, partition{topic, gone[i]}, 0)
+	}
+	return err
 }
 
 // resumption returns the offset from which a damaged partition is read.

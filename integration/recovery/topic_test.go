@@ -25,7 +25,13 @@ func TestTargetBecomesRightAfterItsTopicLostChanges(t *testing.T) {
 		source, sink properties
 		harm         func(*pipeline)
 	}{
-		"deleted":                         {nil, hard, deleted},
+		"deleted": {nil, hard, deleted},
+		"made again with fewer partitions": {nil, nil, func(p *pipeline) {
+			p.Stop()
+			deleted(p)
+			p.Properties["topic.creation.default.partitions"] = "1"
+			p.Start()
+		}},
 		"trimmed":                         {uncompacted, nil, trimmed},
 		"trimmed under snapshot.no_data":  {uncompacted, hard, func(p *pipeline) { p.restartWithoutSnapshots(); trimmed(p) }},
 		"trimmed, for whole transactions": {stack.Merge(uncompacted, transactions), whole, trimmed},
@@ -320,7 +326,7 @@ func TestCommandsRefuseWhatANewerReleaseHasStored(t *testing.T) {
 	p.target.Exec(t, "UPDATE walpost.format SET version = 99")
 	refuse("offsets set "+p.Topic("items")+"=beginning --yes"+own, "offsets reset --yes"+own, "offsets show"+own,
 		"status", "check", "sink")
-	p.Equal("the positions that were moved", p.target.Rows(t, "SELECT FROM walpost.positions WHERE next_offset < 0"), []string(nil))
+	p.Equal("the positions that were moved", len(p.target.Rows(t, "SELECT FROM walpost.positions WHERE next_offset < 0")), 0)
 
 	p.target.Exec(t, "UPDATE walpost.format SET version = 2")
 	newer := &kgo.Record{Topic: p.controlTopic(), Key: []byte("news"), Value: []byte(`{"format":99,"table":7}`)}
