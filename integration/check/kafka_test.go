@@ -29,7 +29,7 @@ func TestTopicsThatExistAreHeldAgainstTheirTables(t *testing.T) {
 	r.has(finding.Note, finding.Topics, p.topic("orders"), "not compacted")
 	r.has(finding.Note, finding.Topics, p.topic("orders"), "has 3 partitions, and topic.creation.* asks for 2")
 	r.has(finding.Warning, finding.Topics, "__walpost-offsets", "cleanup.policy=compact")
-	r.has(finding.Error, finding.Topics, ".transaction", "one partition")
+	r.has(finding.Note, finding.Topics, ".transaction", "uses only the first")
 	p.exec("CREATE TABLE items (id int PRIMARY KEY)")
 	p.check("--set", "topic.creation.default.retention.ms=soon").has(finding.Error, finding.Topics, "cannot be created", "retention.ms")
 }

@@ -41,7 +41,7 @@ func TestTeardownRemovesWhatIsOursAndTopicsOnlyOnRequest(t *testing.T) {
 
 	p.Exec("UPDATE items SET n = 1 WHERE id = 1; DELETE FROM items WHERE id = 2")
 	p.run()
-	p.repairs("items 2 extra")
+	p.target.Await(t, "SELECT array_agg(id || ' ' || n) = '{1 1}' FROM items WHERE NOT __deleted")
 }
 
 func TestTeardownSparesWhatOthersMadeOrUse(t *testing.T) {

@@ -82,18 +82,20 @@ func TestVersionsKeepRisingWhenTheOffsetsTopicIsLost(t *testing.T) {
 func TestTransactionsStayOnOnePartitionOfTheirTopic(t *testing.T) {
 	r := audit.New(t, table("t", 1), properties{"provide.transaction.metadata": "true"})
 	topic := r.DB.Name + ".transaction"
-	r.Start()
-	r.Flush()
-	r.Stop()
-	deleteTopics(r, topic)
-	r.Kafka.CreateTopic(t, topic, 4, nil)
-	r.Start()
-	for range 8 {
-		r.Exec("UPDATE t SET v = v || '.'")
-	}
-	r.Flush()
-	for _, record := range r.Kafka.ReadAll(r, topic) {
-		r.Equal("the partition of a boundary", record.Partition, int32(0))
+	for _, partitions := range []int32{3, 4} { // before the first start, and after the topic was deleted
+		r.Kafka.CreateTopic(t, topic, partitions, nil)
+		r.Start()
+		for range 8 {
+			r.Exec("UPDATE t SET v = v || '.'")
+		}
+		r.Flush()
+		boundaries := r.Kafka.ReadAll(r, topic)
+		r.Equal("the boundaries", len(boundaries), 18)
+		for _, record := range boundaries {
+			r.Equal("the partition of a boundary", record.Partition, int32(0))
+		}
+		r.Stop()
+		deleteTopics(r, topic)
 	}
 }
 

@@ -282,8 +282,8 @@ func (r *Rehearsal) compareTopic(name string, access kafka.TopicAccess, settings
 	switch {
 	case access.Partitions <= 0, spec.Partitions <= 0, access.Partitions == int(spec.Partitions), r.Topics.isOwn(name):
 	case r.roles[name] == boundaries:
-		add(finding.Note, "the transaction topic has several partitions and so no order, which a sink with consistency=transaction needs",
-			"for such a sink, create the topic again with one partition")
+		add(finding.Note, "the transaction topic has several partitions; to keep its order walpost uses only the first, unless others have records",
+			"if others have records, delete the topic before starting a sink with consistency=transaction")
 	default:
 		add(finding.Note, fmt.Sprintf("the topic has %s, and topic.creation.* asks for %d", finding.Count(access.Partitions, "partition"), spec.Partitions),
 			"that applies only to new topics; adding partitions to this one would move keys, and break their order")

@@ -119,14 +119,17 @@ func neverCompact(spec *cluster.TopicSpec) {
 	spec.Settings = merged(spec.Settings, map[string]string{policySetting: "delete"})
 }
 
-// Transactions returns the transaction topic, whose order only one partition can keep. If the topic once had one
-// partition, the records stay on the first partition, however many it gets.
+// Transactions returns the transaction topic, whose order only one partition can keep. The records go to the first
+// partition, unless another already has some.
 func (t *Topics) Transactions(ctx context.Context, name string) (*Topic, error) {
 	topic, err := t.ensure(ctx, name, func(spec *cluster.TopicSpec) {
 		spec.Partitions = 1
 		neverCompact(spec)
 	})
-	if state := t.Ledger.State(name); err == nil && state.Partitions == 1 && state.KeyPartitions == 0 {
+	state := t.Ledger.State(name)
+	ordered := len(state.Ends) > 0 && !exceeds(state.Ends[1:], nil)
+	// Transforms may send the boundaries to a topic that has other records too.
+	if err == nil && ordered && state.KeyPartitions == 0 && name == t.cfg.Topics.Transaction {
 		t.Ledger.update(name, func(state *offsets.TopicState) { state.KeyPartitions = 1 })
 		t.mu.Lock()
 		defer t.mu.Unlock()
