@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -37,7 +38,9 @@ func (a *account) mechanism(cfg config.Kafka) sasl.Mechanism {
 		return scram.Sha512(secret)
 	case config.OAuthBearer:
 		return bearer(cfg.SASL.OAuth.Extensions, func(ctx context.Context) (string, error) {
-			return a.token(ctx, cfg.SASL.Renewed().OAuth)
+			o := cfg.SASL.Renewed().OAuth
+			o.TLS = cfg.SASL.OAuth.TLS // Trusted certificates are read at start.
+			return a.token(ctx, o)
 		})
 	case config.MSKIAM:
 		// MSK's IAM listener takes both mechanisms, and AWS's library for Go makes tokens for this one.
@@ -98,6 +101,8 @@ func unsignedToken(claims map[string]string) (string, error) {
 type tokenCache struct {
 	mu     sync.Mutex
 	cached string
+	// trust is how the endpoint was checked. A client with other TLS settings fetches a token of its own.
+	trust *tls.Config
 	// renew is half way through the token's life, since a broker ends a session when its token does.
 	renew time.Time
 }
@@ -112,7 +117,7 @@ func (c *tokenCache) drop() {
 func (c *tokenCache) get(ctx context.Context, o config.OAuth) (string, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if time.Now().Before(c.renew) {
+	if o.TLS == c.trust && time.Now().Before(c.renew) {
 		return c.cached, nil
 	}
 	grant := clientcredentials.Config{ClientID: o.ClientID, ClientSecret: string(o.ClientSecret), TokenURL: o.Endpoint, Scopes: strings.Fields(o.Scope)}
@@ -135,6 +140,6 @@ func (c *tokenCache) get(ctx context.Context, o config.OAuth) (string, error) {
 	} else if err != nil {
 		return "", fmt.Errorf("fetching an OAuth token: %w; check sasl.oauthbearer.token.endpoint.url, and for a private authority the option ssl.truststore.location in sasl.jaas.config", err)
 	}
-	c.cached, c.renew = token.AccessToken, time.Now().Add(time.Until(token.Expiry)/2)
+	c.cached, c.trust, c.renew = token.AccessToken, o.TLS, time.Now().Add(time.Until(token.Expiry)/2)
 	return c.cached, nil
 }
