@@ -37,6 +37,10 @@ func valueForm(schema envelope.Schema) envelope.Schema {
 		form.Parameters = slices.DeleteFunc(slices.Clone(schema.Parameters), func(p envelope.Parameter) bool {
 			return p.Name != "scale"
 		})
+	case envelope.Array:
+		form.Items = new(valueForm(*schema.Items))
+	case envelope.Map:
+		form.Keys, form.Values = new(valueForm(*schema.Keys)), new(valueForm(*schema.Values))
 	default:
 	}
 	return form
