@@ -126,6 +126,7 @@ func (s *session) checkPosition(ctx context.Context, subject *inspect.Connector)
 		return append(found, finding.FromError(finding.Position, "", err))
 	}
 	subject.Resuming = s.hasPosition()
+	found.Add(s.checkTopics(ctx)...)
 	if subject.Resuming && s.replication != nil {
 		system, err := s.replication.Identify(ctx)
 		if err == nil {
