@@ -24,8 +24,8 @@ type Coverage struct {
 	Generated int `json:"generated,omitempty"`
 	// Restricted is set if the publication has a row filter or a column list for the table.
 	Restricted bool `json:"restricted,omitempty"`
-	// Partition is set for a partition that is published under its own name.
-	Partition bool `json:"partition,omitempty"`
+	// Parent is the OID of the root, if the table is or was a partition that is published under its own name.
+	Parent uint32 `json:"parent,omitempty"`
 	// Heaps holds the table or, for a root, its leaf partitions, ordered by OID.
 	Heaps []Heap `json:"heaps,omitempty"`
 	// Truncation is set while the stream has yet to show whether new files come from a TRUNCATE of the whole table.

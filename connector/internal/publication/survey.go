@@ -84,9 +84,12 @@ func (db *database) facts(r *relation) *Facts {
 		Root: r.partitioned, Named: r.tableEntry != 0, SilentTruncates: r.partitioned || !db.publication.truncates,
 		Readable: len(db.grants(r)) == 0, Unsent: r.unsent,
 		Coverage: offsets.Coverage{
-			Publication: db.publication.xmin, Path: db.path(r), Partition: r.parent != nil,
+			Publication: db.publication.xmin, Path: db.path(r),
 			Restricted: len(r.restriction.columns)+len(r.restriction.filtered) > 0,
 		},
+	}
+	for ancestor := r.parent; ancestor != nil; ancestor = ancestor.parent {
+		f.Coverage.Parent = ancestor.OID
 	}
 	if db.publication.generated && len(r.restriction.columns) == 0 {
 		f.Coverage.Generated = len(r.stored)

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -8,16 +9,22 @@ import (
 	"github.com/walpost/walpost/connector/internal/publication"
 	"github.com/walpost/walpost/connector/internal/query"
 	"github.com/walpost/walpost/envelope"
+	"github.com/walpost/walpost/internal/config"
 	"github.com/walpost/walpost/offsets"
 )
 
 // gapID is the ID of the reads that bring what the stream has missed.
 const gapID = "walpost-gap"
 
+// closesGaps reports whether a table is read when the stream has missed rows.
+func (s *session) closesGaps(t publication.Table) bool {
+	return s.cfg.Snapshot.Mode != config.SnapshotInitialOnly && !s.cfg.Signals.IsTable(t.Schema, t.Name)
+}
+
 // compareCoverage has a known table read again if the catalog shows that rows have changed without events.
 func (s *session) compareCoverage(ctx context.Context, t publication.Table) error {
 	table, survey := s.state.Table(t.Schema, t.Name), s.watcher.taken
-	if s.cfg.Signals.IsTable(t.Schema, t.Name) {
+	if !s.closesGaps(t) {
 		s.cover(table)
 		return nil
 	}
@@ -125,7 +132,7 @@ func (s *session) cover(table *offsets.Table) {
 	now := s.watcher.taken.Facts[table.OID].Coverage
 	if before := table.Coverage; before != nil {
 		// A partition is often detached first, and dropped later.
-		now.Partition, now.Truncation, now.RenewAt = now.Partition || before.Partition, before.Truncation, before.RenewAt
+		now.Parent, now.Truncation, now.RenewAt = cmp.Or(now.Parent, before.Parent), before.Truncation, before.RenewAt
 		if before.Equal(&now) {
 			return
 		}

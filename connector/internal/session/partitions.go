@@ -48,7 +48,7 @@ func (s *session) broughtRows(ctx context.Context, heaps []uint32) ([]publicatio
 // publishedLate reports whether a heap is a new partition that had to be added to the publication by name.
 func (s *session) publishedLate(origin publication.Origin) bool {
 	facts := s.watcher.taken.Facts[origin.OID]
-	return origin.New && facts != nil && facts.Named && facts.Coverage.Partition
+	return origin.New && facts != nil && facts.Named && facts.Coverage.Parent != 0
 }
 
 // noticeShortLived has a root read again if the stream sends rows of a partition that came and went between two looks.
@@ -117,7 +117,7 @@ func (s *session) readAttached(ctx context.Context, root *offsets.Table, added [
 // renewBeforeReading has a stream of PostgreSQL 14 begin anew before a partition or a root is read.
 func (s *session) renewBeforeReading(ctx context.Context, table *offsets.Table) error {
 	facts := s.watcher.taken.Facts[table.OID]
-	if table.OID == 0 || !s.forgetfulServer() || !facts.Root && !facts.Coverage.Partition {
+	if table.OID == 0 || !s.forgetfulServer() || !facts.Root && facts.Coverage.Parent == 0 {
 		return nil
 	}
 	now, err := query.Flushed(ctx, s.conn)

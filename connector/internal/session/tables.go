@@ -101,9 +101,9 @@ func (s *session) reconcile(ctx context.Context, tables []publication.Table) err
 // removeTable forgets a table that the stream does not cover as it did. Listed says that a table of that name is
 // published now. If one is or may be again, the stored table is marked as having missed changes.
 func (s *session) removeTable(ctx context.Context, table *offsets.Table, listed bool) error {
-	oid, partition := table.OID, false
+	oid, parent := table.OID, uint32(0)
 	if c := table.Coverage; c != nil {
-		oid, partition = cmp.Or(oid, c.Missed), c.Partition
+		oid, parent = cmp.Or(oid, c.Missed), c.Parent
 	}
 	captured, err := s.cfg.Capture.Table(table.Schema, table.Name)
 	if err != nil {
@@ -113,7 +113,8 @@ func (s *session) removeTable(ctx context.Context, table *offsets.Table, listed 
 		s.markMissed(table, oid)
 		return s.forget(ctx, table)
 	}
-	if captured && partition && !s.cfg.Events.Skipped[envelope.OpTruncate] {
+	if captured && parent != 0 && !s.cfg.Events.Skipped[envelope.OpTruncate] {
+		table.Parent = parent
 		if table.Dropped, err = query.Flushed(ctx, s.conn); err != nil {
 			return err
 		}
@@ -155,9 +156,9 @@ func (s *session) welcomeAll(ctx context.Context, tables []publication.Table) er
 	now, err := query.Flushed(ctx, s.conn)
 	for i := 0; err == nil && i < len(tables); i++ {
 		t := tables[i]
-		missed := s.state.Table(t.Schema, t.Name).Coverage != nil && !s.cfg.Signals.IsTable(t.Schema, t.Name)
 		brought := slices.ContainsFunc(filled, func(origin publication.Origin) bool { return origin.OID == t.OID })
-		if err = s.welcome(ctx, t, described[i], now, missed || brought); err == nil && (missed || brought) {
+		missed := s.closesGaps(t) && (brought || s.state.Table(t.Schema, t.Name).Coverage != nil)
+		if err = s.welcome(ctx, t, described[i], now, missed); err == nil && missed {
 			err = s.renewBeforeReading(ctx, s.state.Table(t.Schema, t.Name))
 		}
 	}
