@@ -135,11 +135,11 @@ func lacking(some, sorted []string) string {
 func (p *pipeline) verify(status int, args ...string) (differences []string, output string) {
 	p.Helper()
 	process := p.Command("verify", append([]string{"--json", "--timeout=2m", "--sink-file", p.sinkFile()}, args...)...)
-	p.Exits(process, status)
+	got := process.Wait(p)
 	var verdict struct {
 		Tables []struct {
-			Table       string
-			Differences []struct {
+			Table, Reason string
+			Differences   []struct {
 				Key, Columns []string
 				Kind         string
 			}
@@ -147,12 +147,18 @@ func (p *pipeline) verify(status int, args ...string) (differences []string, out
 	}
 	stack.Check(p, "reading the verdict", json.Unmarshal([]byte(process.Stdout()), &verdict))
 	for _, table := range verdict.Tables {
+		if table.Reason != "" {
+			p.Errorf("verify says of %s: %s", table.Table, table.Reason)
+		}
 		for _, d := range table.Differences {
 			words := []string{strings.TrimPrefix(table.Table, "public."), strings.Join(d.Key, ","), d.Kind, strings.Join(d.Columns, ",")}
 			differences = append(differences, strings.TrimSpace(strings.Join(words, " ")))
 		}
 	}
 	slices.Sort(differences)
+	if got != status {
+		p.Fatalf("verify ends with status %d, not %d, and finds %q", got, status, differences)
+	}
 	return differences, process.Log()
 }
 
