@@ -7,7 +7,41 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"unicode/utf8"
 )
+
+// rawByteBase plus a byte is the lone surrogate that stands in [HeaderExact] for a byte that is not UTF-8.
+const rawByteBase = 0xdc00
+
+// AppendExactText appends a value's text as the JSON string that [HeaderExact] holds.
+func AppendExactText(dst, text []byte) []byte {
+	if utf8.Valid(text) {
+		return appendJSONString(dst, text)
+	}
+	dst = append(dst, '"')
+	for len(text) > 0 {
+		r, size := utf8.DecodeRune(text)
+		switch {
+		case r == utf8.RuneError && size == 1:
+			dst = appendUnicodeEscape(dst, rawByteBase+rune(text[0]))
+		case r < ' ' || r == '"' || r == '\\':
+			dst = appendJSONEscape(dst, r)
+		default:
+			dst = append(dst, text[:size]...)
+		}
+		text = text[size:]
+	}
+	return append(dst, '"')
+}
+
+// appendExactString undoes [AppendExactText].
+func appendExactString(dst, json []byte) ([]byte, error) {
+	content, err := stringContent(json)
+	if err != nil {
+		return dst, err
+	}
+	return unescape(dst, content, true)
+}
 
 // ExactKeyHeader returns the part of a [HeaderExact] that is about the key, as a header of its own.
 // It returns nil if there is no such part.

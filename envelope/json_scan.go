@@ -247,7 +247,10 @@ func stringContent(json []byte) ([]byte, error) {
 var errEscape = errors.New("not valid JSON: a string has a bad escape")
 
 // appendUnescaped appends the text that the content of a JSON string stands for.
-func appendUnescaped(dst, content []byte) ([]byte, error) {
+func appendUnescaped(dst, content []byte) ([]byte, error) { return unescape(dst, content, false) }
+
+// unescape with rawBytes also gives back the bytes that are not UTF-8, as [AppendExactText] has escaped them.
+func unescape(dst, content []byte, rawBytes bool) ([]byte, error) {
 	for {
 		i := bytes.IndexByte(content, '\\')
 		if i < 0 {
@@ -268,6 +271,10 @@ func appendUnescaped(dst, content []byte) ([]byte, error) {
 		content = content[len(`\u0000`):]
 		if pair := utf16.DecodeRune(r, unicodeEscape(content)); pair != utf8.RuneError {
 			r, content = pair, content[len(`\u0000`):]
+		}
+		if rawBytes && r >= rawByteBase+utf8.RuneSelf && r <= rawByteBase+0xff {
+			dst = append(dst, byte(r))
+			continue
 		}
 		dst = utf8.AppendRune(dst, r)
 	}

@@ -158,7 +158,7 @@ func (v Value) AppendText(dst []byte) ([]byte, error) {
 	case v.IsNull():
 		err = ErrNull
 	case v.Exact():
-		dst, err = appendString(dst, v.exact)
+		dst, err = appendExactString(dst, v.exact)
 	default:
 		dst, err = v.layout.text[v.column](dst, v.json)
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5"
 
@@ -147,6 +148,7 @@ type planColumn struct {
 	// adapt, if it is set, rewrites the text for the target's column.
 	adapt    adapter
 	constant bool // an identity column, which cannot be updated
+	rawText  bool // the target is a SQL_ASCII database, which takes any bytes
 	integer  bool // at the source and on the target
 }
 
@@ -181,6 +183,9 @@ func (c *planColumn) add(w valueWriter, scratch []byte, v envelope.Value, e *env
 	var err error
 	if v.Exact() {
 		scratch, err = v.AppendText(scratch[:0])
+		if !c.rawText && !utf8.Valid(scratch) {
+			scratch = []byte(string([]rune(string(scratch)))) // Each bad byte becomes U+FFFD, as in a field.
+		}
 	} else {
 		scratch, err = c.text(scratch[:0], v.JSON())
 	}

@@ -162,6 +162,24 @@ func TestAChangeToAFieldlessColumnIsAChange(t *testing.T) {
 	p.awaitEqual("t")
 }
 
+func TestBytesThatAreNotUTF8ReachATargetThatTakesThem(t *testing.T) {
+	t.Parallel()
+	const raw = "ENCODING SQL_ASCII LOCALE 'C' TEMPLATE template0"
+	p := between(t, stack.NewDatabase(t, raw), stack.NewDatabase(t, raw), pairType+`CREATE TABLE t (k text PRIMARY KEY, list text[], p pair);
+		INSERT INTO t VALUES (E'caf\xe9', ARRAY[E'\xff"\xc3\xa9'], (1, E'\xe9')), (E'caf\xe8', NULL, NULL)`)
+	p.run()
+	p.awaitEqual("t")
+	p.Exec(`UPDATE t SET k = E'caf\xe7' WHERE list IS NULL`)
+	p.awaitEqual("t")
+	p.verify(0)
+
+	p.target = stack.NewDatabase(t)
+	p.sinkSettings["connection.url"] = p.target.URL()
+	p.Exec("INSERT INTO t VALUES ('last', ARRAY[E'a\\xe9'])")
+	p.startSink()
+	p.target.Await(t, "SELECT list[1] = 'a\uFFFD' FROM t WHERE k = 'last'")
+}
+
 func TestAHistoryHasExactValues(t *testing.T) {
 	p := newPipeline(t, pairType+"CREATE TABLE t (id numeric PRIMARY KEY, p pair, span interval)",
 		properties{"unavailable.value.handling.mode": "placeholder"})

@@ -42,6 +42,9 @@ func (a *attribute) lookedUp(text string) string {
 	if strings.HasPrefix(a.Type, "character varying") || strings.HasPrefix(a.Type, "bit varying") {
 		return text + "::" + a.Base
 	}
+	if a.Base == "regclass" { // Its cast from text refuses the number of a table that is gone.
+		return "regclassin(textout(" + text + "))"
+	}
 	return text + "::" + a.Type
 }
 

@@ -37,9 +37,8 @@ func then(convert Func, f func(*Scratch, []byte) datum) Func {
 	}
 }
 
-// conceal removes the ways by which a value could get past a mask or a truncation, and adds the parameter that names it.
+// conceal takes an enum's labels out of the schema, and adds the parameter that names the mask or truncation.
 func (c *Converter) conceal(parameter, value string) {
-	c.Inexact = nil
 	for schema := &c.Schema; schema != nil; schema = schema.Items {
 		if schema.Name == "io.debezium.data.Enum" { // Its parameter lists the labels.
 			schema.Name, schema.Version, schema.Parameters = "", 0, nil

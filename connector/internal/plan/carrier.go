@@ -52,7 +52,7 @@ func (k *Carrier) Carry(text []byte) ([]byte, error) {
 	}
 	scratch := &c.compiler.scratch
 	scratch.Reset()
-	if text != nil && c.Inexact != nil && c.Inexact(scratch, text) {
+	if inexact := c.inexact(); text != nil && inexact != nil && inexact(scratch, text) {
 		return append([]byte{}, c.Exact(scratch, text)...), nil
 	}
 	d, err := k.datum(text)

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"unicode/utf8"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -15,11 +16,10 @@ import (
 type exactColumn struct {
 	index int
 	lead  string // its name in JSON, and a colon
-	// converter is nil for a fieldless column, which is in every header.
+	// converter and inexact are nil for a fieldless column, which is in every header.
 	converter *convert.Converter
+	inexact   convert.Test
 }
-
-var quote = (&envelope.Schema{Type: envelope.String}).JSONEncoder(false)
 
 // planExact decides what the table's header may hold. Without the header, fieldless columns are not published.
 func (c *Compiler) planExact(t *Table, keyed []*column) {
@@ -41,16 +41,33 @@ func (c *Compiler) planExact(t *Table, keyed []*column) {
 func exactColumns(columns []*column) []exactColumn {
 	var picked []exactColumn
 	for _, c := range columns {
-		if c == nil || c.hidden || c.mapping != nil && c.Inexact == nil {
+		if c == nil || c.hidden {
 			continue
 		}
-		exact := exactColumn{index: c.index, lead: string(quote(nil, envelope.Datum{Bytes: []byte(c.field)})) + ":"}
+		exact := exactColumn{index: c.index}
 		if c.mapping != nil {
-			exact.converter = &c.Converter
+			exact.converter, exact.inexact = &c.Converter, c.inexact()
 		}
-		picked = append(picked, exact)
+		if c.mapping == nil || exact.inexact != nil {
+			exact.lead = string(envelope.AppendExactText(nil, []byte(c.field))) + ":"
+			picked = append(picked, exact)
+		}
 	}
 	return picked
+}
+
+// inexact returns the test for the values that a column's field cannot hold, or nil if there are none.
+func (c *column) inexact() convert.Test {
+	inexact := c.Inexact
+	switch {
+	case c.hidden:
+		return nil
+	case !c.table.RawText:
+		return inexact
+	}
+	return func(s *convert.Scratch, text []byte) bool {
+		return !utf8.Valid(text) || inexact != nil && inexact(s, text)
+	}
 }
 
 // sendsExact reports whether a table's records have the header. A transform that changes the fields may be there
@@ -92,26 +109,31 @@ func (c *Compiler) appendExact(dst []byte, member string, columns []exactColumn,
 	for i := range columns {
 		column := &columns[i]
 		cell := &row[column.index]
-		d := envelope.Datum{Null: cell.Kind == tuple.Null, Bytes: cell.Text}
+		text := cell.Text
 		switch {
 		case column.converter == nil && cell.Kind == tuple.Unchanged:
-			d.Bytes = c.cfg.Values.Placeholder
+			text = c.cfg.Values.Placeholder
 		case column.converter == nil:
 		case cell.Kind != tuple.Text:
 			continue
 		default:
 			c.scratch.Reset()
-			if !column.converter.Inexact(&c.scratch, cell.Text) {
+			if !column.inexact(&c.scratch, cell.Text) {
 				continue
 			}
-			d.Bytes = column.converter.Exact(&c.scratch, cell.Text)
+			text = column.converter.Exact(&c.scratch, cell.Text)
 		}
 		if len(dst) == start {
 			dst = append(append(append(dst, ','), member...), '{')
 		} else {
 			dst = append(dst, ',')
 		}
-		dst = quote(append(dst, column.lead...), d)
+		dst = append(dst, column.lead...)
+		if cell.Kind == tuple.Null {
+			dst = append(dst, "null"...)
+		} else {
+			dst = envelope.AppendExactText(dst, text)
+		}
 	}
 	if len(dst) > start {
 		dst = append(dst, '}')

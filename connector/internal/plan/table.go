@@ -161,7 +161,9 @@ func (t *Table) ShowsKey(column string) bool {
 }
 
 // TellsKeysApart reports whether the header tells different keys apart that have the same bytes.
-func (t *Table) TellsKeysApart() bool { return t.KeysMerge && len(t.exactKey) > 0 }
+func (t *Table) TellsKeysApart() bool {
+	return (t.KeysMerge || t.Source.RawText) && len(t.exactKey) > 0
+}
 
 // AppendKey appends the record key of a row. The table must have a key. With transforms it is fit only for comparing.
 func (t *Table) AppendKey(dst []byte, row tuple.Row) ([]byte, error) {
