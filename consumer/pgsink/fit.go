@@ -240,7 +240,7 @@ func (f *fitting) define(ctx context.Context, problem, ddl string) (err error) {
 	if !f.cfg.Evolve {
 		return &misfit{f.t, problem + ", and schema.evolution is off", ddl + ";"}
 	}
-	if _, err := f.db.conn.Exec(ctx, ddl); err != nil {
+	if err := f.alterTarget(ctx, ddl); err != nil {
 		return fmt.Errorf("%s: %w", ddl, err)
 	}
 	if f.relation == nil {
