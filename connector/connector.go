@@ -33,7 +33,9 @@ func Run(ctx context.Context, cfg *config.Source, log *slog.Logger) error {
 		defer stop()
 	}
 	var memory session.Memory
-	policy := retry.Policy{Transient: fault.Transient, Max: cfg.Retry.Max, MaxWait: cfg.Retry.MaxWait, Progress: task.ProgressCount}
+	policy := retry.Policy{
+		Transient: fault.Transient, Max: cfg.Retry.Max, MaxWait: cfg.Retry.MaxWait, Progress: task.ProgressCount,
+	}
 	err := policy.Run(ctx, log, func(ctx context.Context, up func()) error {
 		task.Enter(monitor.Starting, "")
 		task.Main.Begin(connecting)

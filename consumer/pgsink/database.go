@@ -42,7 +42,8 @@ func sessionSettings(cfg *config.Sink) map[string]string {
 	return map[string]string{
 		// Every statement of ours finds rows by key, and must do so by index whatever the statistics say:
 		// those of a table that is being filled are always out of date.
-		"enable_hashjoin": "off", "enable_mergejoin": "off", "enable_seqscan": "off", "enable_memoize": "off", "jit": "off",
+		"enable_hashjoin": "off", "enable_mergejoin": "off", "enable_seqscan": "off",
+		"enable_memoize": "off", "jit": "off",
 		// An instance that is frozen must not hold its locks for ever.
 		"idle_in_transaction_session_timeout": strconv.FormatInt(idle.Milliseconds(), 10),
 	}
@@ -53,7 +54,8 @@ func connect(ctx context.Context, cfg *config.Sink) (*database, error) {
 	if err != nil {
 		return nil, err
 	}
-	db := &database{conn: conn, pooled: postgres.Pooled(conn.PgConn()), prepared: map[string]string{}, batch: &pgconn.Batch{}}
+	db := &database{conn: conn, prepared: map[string]string{}, batch: &pgconn.Batch{}}
+	db.pooled = postgres.Pooled(conn.PgConn())
 	if err = postgres.Set(ctx, conn, sessionSettings(cfg)); err == nil {
 		err = conn.QueryRow(ctx, "SELECT array_agg(word) FROM pg_get_keywords() WHERE catcode <> 'U'").Scan(&db.keywords)
 	}

@@ -39,15 +39,17 @@ var urlParameters = map[string]string{
 	"sslmode": "sslmode", "sslrootcert": "sslrootcert", "sslcert": "sslcert", "sslkey": "sslkey", "sslpassword": "sslpassword",
 	"sslfactory": "sslfactory", "iam.enabled": "iam.enabled", "iam.region": "iam.region",
 	"options": "options", "channel_binding": "channelBinding", "channelBinding": "channelBinding",
-	"require_auth": "requireAuth", "requireAuth": "requireAuth", "sslnegotiation": "sslNegotiation", "sslNegotiation": "sslNegotiation",
+	"require_auth": "requireAuth", "requireAuth": "requireAuth",
+	"sslnegotiation": "sslNegotiation", "sslNegotiation": "sslNegotiation",
 	"target_session_attrs": "targetServerType", "targetServerType": "targetServerType",
 	"schema": "currentSchema", "search_path": "currentSchema",
 }
 
 // harmlessParameters tune libpq, Prisma or another client that a hosted service's URL was written for.
 // They bear on neither data nor security.
-const harmlessParameters = `application_name fallback_application_name connect_timeout client_encoding keepalives keepalives_idle
-	keepalives_interval keepalives_count tcp_user_timeout sslcompression sslsni load_balance_hosts loadBalanceHosts
+const harmlessParameters = `application_name fallback_application_name connect_timeout client_encoding
+	keepalives keepalives_idle keepalives_interval keepalives_count tcp_user_timeout
+	sslcompression sslsni load_balance_hosts loadBalanceHosts
 	pgbouncer connection_limit pool_timeout socket_timeout statement_cache_size statement_cache_capacity
 	default_query_exec_mode pool_max_conns pool_min_conns uselibpqcompat supa`
 
@@ -62,7 +64,8 @@ func (s *settings) databaseURL() Database {
 	var login Login
 	login, db.Renewal = renewable(c, (*settings).targetLogin)
 	if target := c.parseURL(); target != nil {
-		db.Host, db.Name = cmp.Or(target.Query().Get("host"), target.Hostname(), "localhost"), cmp.Or(target.Query().Get("dbname"), strings.TrimPrefix(target.Path, "/"))
+		db.Host = cmp.Or(target.Query().Get("host"), target.Hostname(), "localhost")
+		db.Name = cmp.Or(target.Query().Get("dbname"), strings.TrimPrefix(target.Path, "/"))
 		if text := cmp.Or(target.Query().Get("port"), target.Port()); text != "" {
 			port, err := strconv.ParseUint(text, 10, 16)
 			if db.Port = uint16(port); err != nil || port == 0 {
@@ -77,7 +80,7 @@ func (s *settings) databaseURL() Database {
 	if db.DirectTLS && slices.Contains([]SSLMode{SSLDisable, SSLAllow, SSLPrefer}, db.SSLMode) {
 		c.fail("sslNegotiation", "direct needs sslmode=require or a stricter mode")
 	}
-	if wanted := choice[string](c, "targetServerType"); slices.Contains([]string{"primary", "master", "read-write"}, wanted) {
+	if slices.Contains([]string{"primary", "master", "read-write"}, choice[string](c, "targetServerType")) {
 		db.ServerType = ServerPrimary
 	}
 	return db

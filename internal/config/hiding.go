@@ -66,8 +66,9 @@ func isSeparator(c rune) bool { return unicode.IsSpace(c) || strings.ContainsRun
 // refuseSeparator takes an item of a list, and what is left of it without the separators that are there on purpose.
 func (s *settings) refuseSeparator(name, item, unprotected string) {
 	if strings.ContainsFunc(unprotected, isSeparator) {
-		s.fail(name, "%q would be taken as one name, and hide nothing; put a comma between the items, or in YAML a dash "+
-			"before each. Write a space or semicolon that is part of a name in brackets, as in first[ ]name", item)
+		s.fail(name, "%q would be taken as one name, and hide nothing; put a comma between the items, "+
+			"or in YAML a dash before each. "+
+			"Write a space or semicolon that is part of a name in brackets, as in first[ ]name", item)
 	}
 }
 

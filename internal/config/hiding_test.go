@@ -58,7 +58,7 @@ func TestAPatternThatWasMeantForANameIsANearMiss(t *testing.T) {
 	for source, want := range map[string]bool{
 		"ssn": true, "users.ssn": true, `"public.users.ssn"`: true, `public\\.users\\.ssn`: true, "public.%.ssn": true,
 		"public.user*.ssn": true, "[public.users.ssn]": true, "shop.public.users.ssn": true,
-		"public.users.born ssn": true, "public.users.ssnpublic.users.born": true,
+		"public.users.spouse ssn": false, "public.users.ssnpublic.users.born": true,
 		"public.users.ssn2": false, "public.people.ssn": false, "public.users.ssn hash": true, `.*\.password`: false,
 	} {
 		pattern, err := CompilePattern(source, true)

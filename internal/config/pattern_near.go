@@ -2,6 +2,7 @@ package config
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -18,7 +19,8 @@ var (
 // A name that only differs by a letter is no near miss, since the pattern may be for one that is yet to be created.
 func (p *Pattern) NearMiss(name string) bool {
 	plain, lower := strings.ToLower(p.plain), strings.ToLower(name)
-	if strings.Count(plain, ".") > strings.Count(name, ".") && strings.Contains(plain, lower) && strings.Contains(name, ".") {
+	dots := strings.Count(name, ".")
+	if dots > 0 && strings.Count(plain, ".") > dots && strings.Contains(plain, lower) {
 		return true
 	}
 	for _, meant := range p.meanings() {
@@ -35,7 +37,8 @@ func (p *Pattern) NearMiss(name string) bool {
 func (p *Pattern) meanings() Patterns {
 	p.meantOnce.Do(func() {
 		source := strayMarks.Replace(p.source)
-		sources := append(strings.Fields(source), source, strings.Trim(source, "[]"), bareWildcard.ReplaceAllString(source, "$1$2.*"))
+		sources := slices.DeleteFunc(strings.Fields(source), func(word string) bool { return !strings.Contains(word, ".") })
+		sources = append(sources, source, strings.Trim(source, "[]"), bareWildcard.ReplaceAllString(source, "$1$2.*"))
 		for _, source := range sources {
 			if meant, err := CompilePattern(source, true); err == nil {
 				p.meant = append(p.meant, meant)

@@ -83,7 +83,7 @@ func decodeText(data []byte) (string, error) {
 	text := lineEnds.Replace(string(data))
 	for i, line := range strings.Split(text, "\n") {
 		if !utf8.ValidString(line) {
-			return "", fmt.Errorf("line %d has a byte that is not UTF-8; save the file as UTF-8, and check that line", i+1)
+			return "", fmt.Errorf("line %d has a byte that is not UTF-8; retype it, and save the file as UTF-8", i+1)
 		}
 	}
 	return strings.TrimLeft(text, "\uFEFF"), nil

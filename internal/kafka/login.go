@@ -38,7 +38,8 @@ func accountFor(cfg config.Kafka) *account {
 	login, o := cfg.SASL, &cfg.SASL.OAuth
 	key := fmt.Sprintf("%q", []any{
 		cfg.Brokers, login.Mechanism, login.User, string(login.Password), login.AWS,
-		o.Endpoint, o.ClientID, string(o.ClientSecret), o.Scope, o.Audience, o.File, string(o.Token), o.Claims, o.Extensions,
+		o.Endpoint, o.ClientID, string(o.ClientSecret), o.Scope, o.Audience,
+		o.File, string(o.Token), o.Claims, o.Extensions,
 	})
 	fresh := &account{key: key, paced: login.Mechanism == config.MSKIAM, nextDial: map[string]time.Time{}}
 	a, _ := accounts.LoadOrStore(key, fresh)

@@ -30,7 +30,9 @@ func EndOffsets(ctx context.Context, client *kgo.Client, topic string) ([]int64,
 type offsetLister func(*kadm.Client, context.Context, ...string) (kadm.ListedOffsets, error)
 
 func listOffsets(ctx context.Context, client *kgo.Client, topic string, list offsetLister) ([]int64, error) {
-	return cluster.RetryUnknown(ctx, client, topic, func() ([]int64, error) { return listOnce(ctx, client, topic, list) })
+	return cluster.RetryUnknown(ctx, client, topic, func() ([]int64, error) {
+		return listOnce(ctx, client, topic, list)
+	})
 }
 
 func listOnce(ctx context.Context, client *kgo.Client, topic string, list offsetLister) ([]int64, error) {

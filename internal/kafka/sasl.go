@@ -44,7 +44,9 @@ func (a *account) mechanism(cfg config.Kafka) sasl.Mechanism {
 		})
 	case config.MSKIAM:
 		// MSK's IAM listener takes both mechanisms, and AWS's library for Go makes tokens for this one.
-		return bearer(nil, func(ctx context.Context) (string, error) { return awsiam.MSKToken(ctx, cfg.SASL.AWS, cfg.Brokers[0]) })
+		return bearer(nil, func(ctx context.Context) (string, error) {
+			return awsiam.MSKToken(ctx, cfg.SASL.AWS, cfg.Brokers[0])
+		})
 	default:
 		return plain.Plain(func(context.Context) (plain.Auth, error) {
 			login := cfg.SASL.Renewed()

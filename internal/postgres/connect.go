@@ -110,7 +110,9 @@ func SameServer(db config.Database, conn *pgconn.PgConn) config.Database {
 	return db
 }
 
-func configure(ctx context.Context, db config.Database, purpose string, settings map[string]string) (*pgx.ConnConfig, error) {
+func configure(
+	ctx context.Context, db config.Database, purpose string, settings map[string]string,
+) (*pgx.ConnConfig, error) {
 	// pgx fills the gaps from the PG* variables. Each that could change where or how we connect is closed here,
 	// which leaves PGPASSWORD and ~/.pgpass for a missing password.
 	query := url.Values{
@@ -131,9 +133,11 @@ func configure(ctx context.Context, db config.Database, purpose string, settings
 		}
 	}
 	cfg.ConnectTimeout, cfg.ValidateConnect = connectTimeout, demandRole(db.ServerType)
-	cfg.ChannelBinding, cfg.RequireAuth = cmp.Or(db.ChannelBinding, cfg.ChannelBinding), cmp.Or(db.RequireAuth, cfg.RequireAuth)
+	cfg.ChannelBinding = cmp.Or(db.ChannelBinding, cfg.ChannelBinding)
+	cfg.RequireAuth = cmp.Or(db.RequireAuth, cfg.RequireAuth)
 	applicationName, w := "walpost "+purpose, &wire{}
-	cfg.RuntimeParams, cfg.AfterConnect = startupParameters(db, applicationName), prepareSession(db, applicationName, settings, w)
+	cfg.RuntimeParams = startupParameters(db, applicationName)
+	cfg.AfterConnect = prepareSession(db, applicationName, settings, w)
 	if db.IsTarget {
 		// This mode names no prepared statement, and takes no more round trips than the default.
 		cfg.BuildFrontend, cfg.DefaultQueryExecMode = w.frontend, pgx.QueryExecModeCacheDescribe
@@ -173,7 +177,8 @@ func dialFunc(db config.Database, replication bool) pgconn.DialFunc {
 	dialer := &net.Dialer{KeepAliveConfig: keepAlive}
 	if replication {
 		dialer.Control = func(network, address string, socket syscall.RawConn) error {
-			return errors.Join(limitUnacknowledged(network, address, socket), narrowLocalStream(network, address, socket))
+			err := limitUnacknowledged(network, address, socket)
+			return errors.Join(err, narrowLocalStream(network, address, socket))
 		}
 	} else if !db.IsTarget { // A target that waits for a lock rightly stops taking what a sink sends.
 		dialer.Control = limitUnacknowledged

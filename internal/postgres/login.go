@@ -70,7 +70,8 @@ func refusesLogin(server *pgconn.PgError) bool {
 
 // blamesClient matches the messages in which a proxy objects to who the client is, or to what it asks for.
 // Proxies word their messages in English, whatever lc_messages is.
-var blamesClient = regexp.MustCompile(`(?i)password|auth|rejected|not found|no such|not exist|not allowed|unsupported|ssl|tls`)
+var blamesClient = regexp.MustCompile(
+	`(?i)password|auth|rejected|not found|no such|not exist|not allowed|unsupported|ssl|tls`)
 
 // proxyUnavailable reports whether a proxy has refused a login for a reason of its own.
 func proxyUnavailable(server *pgconn.PgError) bool {

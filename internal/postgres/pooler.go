@@ -110,7 +110,8 @@ func withPreamble(statements []string, messages []byte) (request []byte, err err
 		return append(append(request, sql...), messages[headerSize:]...), nil
 	}
 	for _, statement := range statements {
-		for _, message := range []pgproto3.Message{&pgproto3.Parse{Query: statement}, &pgproto3.Bind{}, &pgproto3.Execute{}} {
+		steps := []pgproto3.Message{&pgproto3.Parse{Query: statement}, &pgproto3.Bind{}, &pgproto3.Execute{}}
+		for _, message := range steps {
 			if request, err = message.Encode(request); err != nil {
 				return nil, err
 			}

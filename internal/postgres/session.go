@@ -57,7 +57,9 @@ func startupParameters(db config.Database, applicationName string) map[string]st
 
 // prepareSession runs the user's statements and then applies the pinned settings, which those must not undo,
 // with the given ones on top. The statement that applies them also finds out whether a pooler is in between.
-func prepareSession(db config.Database, applicationName string, settings map[string]string, w *wire) pgconn.AfterConnectFunc {
+func prepareSession(
+	db config.Database, applicationName string, settings map[string]string, w *wire,
+) pgconn.AfterConnectFunc {
 	return func(ctx context.Context, conn *pgconn.PgConn) error {
 		shared := sharedBackend(db, conn, applicationName)
 		if err := runInitialStatements(ctx, conn, db.InitialStatements, shared); err != nil {

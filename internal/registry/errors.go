@@ -51,7 +51,7 @@ func (c *Client) explain(err error, address, doing string) *requestError {
 	if response, ok := errors.AsType[*sr.ResponseError](err); ok {
 		failure.status = response.StatusCode
 		failure.transient, cure = judgeStatus(response.StatusCode)
-		if response.StatusCode == http.StatusUnauthorized { // Credentials that have worked may do so again, or be renewed.
+		if response.StatusCode == http.StatusUnauthorized { // Credentials that have worked may work again.
 			_, failure.transient = accounts.Load(c.account())
 		}
 		cause = fmt.Sprintf("status %d: %s", response.StatusCode, response.Error())
