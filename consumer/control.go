@@ -17,6 +17,7 @@ import (
 
 	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/kafka"
+	"github.com/walpost/walpost/internal/retry"
 )
 
 var controlPrefix = envelope.ControlTopic("")
@@ -129,8 +130,7 @@ func (c *control) poll(ctx context.Context, each func(*kgo.Record) error) (idle 
 	}
 	before, after := c.continuity.note(fetches)
 	err := fetches.Err()
-	// Reading a control topic again does no harm, so a comparison that fails for any reason leads to that.
-	if lostPosition(err) || errors.Is(err, kerr.UnknownTopicID) || confirm(ctx, c.client, before, after) != nil {
+	if lostPosition(err) || errors.Is(err, kerr.UnknownTopicID) || !c.continues(ctx, before, after) {
 		c.rewind(c.topics()...)
 		return false, cmp.Or(ctx.Err(), errControlRewound)
 	}
@@ -138,6 +138,16 @@ func (c *control) poll(ctx context.Context, each func(*kgo.Record) error) (idle 
 		return false, fmt.Errorf("reading the control topics: %w", errors.Join(ctx.Err(), err))
 	}
 	return fetches.NumRecords() == 0, nil
+}
+
+// continues reports whether the control topics are known to agree with some witnesses.
+func (c *control) continues(ctx context.Context, before, after []Witness) bool {
+	for backoff := (retry.Backoff{}); ; {
+		err := confirm(ctx, c.client, before, after)
+		if err == nil || !kafka.Transient(err) || errors.Is(err, kerr.UnknownTopicOrPartition) || !backoff.Wait(ctx) {
+			return err == nil
+		}
+	}
 }
 
 // errControlRewound is transient, as the wrapped error tells those who retry.

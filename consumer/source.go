@@ -37,6 +37,7 @@ type Batch struct {
 	Witnesses []Witness
 
 	// Tables and Floors are the news from walpost's control topic; after a start, all that it holds.
+	// They may all come again after the control topic has been deleted or restored.
 	// A compacted topic has no event for a truncate, so whoever keeps a copy of a table needs Floors.
 	// Among assembled transactions a truncate is an event instead, which may also come again after a start.
 	Tables []*envelope.Table

@@ -142,6 +142,10 @@ func (b books) open(ctx context.Context, conn *pgx.Conn) error {
 		}
 		return b.upgrade(ctx, conn, state)
 	})
+	const deadlock = "40P01"
+	if postgres.Code(err) == deadlock { // with a batch of an older release's instance
+		return b.open(ctx, conn)
+	}
 	return b.explain(err, conn, state)
 }
 

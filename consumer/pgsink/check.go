@@ -209,7 +209,7 @@ func (c *checker) checkPositions(ctx context.Context, format int) error {
 		switch {
 		case !r.hasTarget || !slices.Contains(c.readable, topic):
 			continue
-		case r.advice != "":
+		case r.advice != "" && r.asks == 0:
 			f.Cure = r.advice
 		case c.shapes[topic] == nil:
 			f.Cure = "start the sink, which logs the steps that make the table right"

@@ -81,9 +81,16 @@ type floorRound struct {
 	positions map[string][]storedPosition
 	applied   map[int32]envelope.Version // the floor of each table
 	rebuilds  map[string]rebuild
+	due       []dueFloor
+}
 
-	due   []change
-	ended []rebuild
+// dueFloor is a floor whose ends the positions have passed.
+type dueFloor struct {
+	waitingFloor
+	positions []storedPosition
+	// change has no table if the floor removes nothing, and ends is nil unless the floor ends a rebuild.
+	change change
+	ends   *rebuild
 }
 
 func (s *session) beginFloorRound(ctx context.Context) (*floorRound, error) {
@@ -137,24 +144,51 @@ func (s *session) judge(ctx context.Context, round *floorRound, floor waitingFlo
 		cause := "the sink has skipped records of topic " + floor.Topic + ", which may be rows of its last snapshot"
 		return true, s.openRebuild(ctx, rebuild{topic: floor.Topic, cause: cause})
 	}
-	if op == envelope.OpRead {
-		// A position may be one in a log that is gone, if its partition has yet to be claimed.
-		facts, err := s.positions.examine(ctx, rows)
-		if err != nil || slices.ContainsFunc(rows, func(row storedPosition) bool {
-			kind := facts.assess(row, 0).kind
-			return facts.require(row.partition) != nil || kind == remade || kind == setBack
-		}) {
-			return true, err
-		}
-	}
+	d := dueFloor{waitingFloor: floor, positions: rows}
 	if wanted {
 		record := envelope.Record{Position: envelope.Position{Topic: floor.Topic, Partition: -1, Offset: -1}}
-		round.due = append(round.due, change{table: t, event: &envelope.Event{Op: op, Version: floor.Version, Record: record}})
+		d.change = change{table: t, event: &envelope.Event{Op: op, Version: floor.Version, Record: record}}
 	}
 	if answers {
-		round.ended = append(round.ended, r)
+		d.ends = &r
 	}
+	round.due = append(round.due, d)
 	return false, nil
+}
+
+// confirmFloors puts those snapshots' floors back whose positions are in logs that are gone, as positions may be until
+// their partitions are claimed. It returns what the other floors do.
+func (s *session) confirmFloors(ctx context.Context, due []dueFloor) (changes []change, ended []rebuild, _ error) {
+	var rows []storedPosition
+	for _, d := range due {
+		if d.Cause != envelope.FloorTruncate {
+			rows = append(rows, d.positions...)
+		}
+	}
+	var facts topicFacts
+	if len(rows) > 0 {
+		var err error
+		if facts, err = s.positions.examine(ctx, rows); err != nil {
+			return nil, nil, err
+		}
+	}
+	doubtful := func(row storedPosition) bool {
+		kind := facts.assess(row, 0).kind
+		return facts.require(row.partition) != nil || kind == remade || kind == setBack
+	}
+	for _, d := range due {
+		if d.Cause != envelope.FloorTruncate && slices.ContainsFunc(d.positions, doubtful) {
+			s.floors[d.Topic] = append(s.floors[d.Topic], d.waitingFloor)
+			continue
+		}
+		if d.change.table != nil {
+			changes = append(changes, d.change)
+		}
+		if d.ends != nil {
+			ended = append(ended, *d.ends)
+		}
+	}
+	return changes, ended, nil
 }
 
 // settleFloors applies the floors whose ends the sink has passed, in this copy and in the others.
@@ -180,10 +214,11 @@ func (s *session) settleFloors(ctx context.Context) error {
 			delete(s.floors, topic)
 		}
 	}
-	if len(round.due) == 0 && len(round.ended) == 0 {
-		return nil
+	due, ended, err := s.confirmFloors(ctx, round.due)
+	if err != nil || len(due) == 0 && len(ended) == 0 {
+		return err
 	}
-	return s.commitFloors(ctx, round.due, round.ended)
+	return s.commitFloors(ctx, due, ended)
 }
 
 func (s *session) commitFloors(ctx context.Context, due []change, ended []rebuild) error {

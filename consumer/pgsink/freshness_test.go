@@ -2,6 +2,7 @@ package pgsink
 
 import (
 	"maps"
+	"slices"
 	"testing"
 	"time"
 
@@ -67,4 +68,23 @@ func oldestWaiting(written [3][]time.Time, applied [3]int) (oldest time.Time) {
 		}
 	}
 	return oldest
+}
+
+func TestFreshnessStaysBackUntilTheTargetIsConfirmedAgain(t *testing.T) {
+	f, passed := newFreshness(), func(partition, int64) bool { return true }
+	canary := func(second int64, confirmed bool) int64 {
+		f.hear(envelope.Canary{Connector: "shop", Time: time.Unix(second, 0)})
+		f.await(maps.Clone(f.latest), nil, time.Time{})
+		if confirmed {
+			f.confirm(maps.Clone(f.latest))
+		}
+		f.pass(passed)
+		return f.asOf["shop"].Unix()
+	}
+	got := []int64{canary(10, true), canary(20, false)}
+	f.setBack(time.Unix(5, 0))
+	got = append(got, canary(30, false), canary(40, true))
+	if want := []int64{10, 10, 5, 40}; !slices.Equal(got, want) {
+		t.Errorf("fresh as of %v, want %v", got, want)
+	}
 }

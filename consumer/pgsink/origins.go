@@ -66,18 +66,6 @@ func (o origins) takesRequests(topic string) bool {
 	return false
 }
 
-// retired reports whether every connector with a prefix has said that it sends no more canaries.
-func (o origins) retired(prefix string) (retired bool) {
-	for name, server := range o.servers {
-		if server.Prefix == prefix {
-			if retired = o.canaries[name].Final; !retired {
-				return false
-			}
-		}
-	}
-	return retired
-}
-
 func (o origins) canaryTimes() map[string]time.Time {
 	times := map[string]time.Time{}
 	for name, canary := range o.canaries {

@@ -4,11 +4,11 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/config"
@@ -34,7 +34,7 @@ type rebuild struct {
 	// asks counts how often the request has been sent. waited is the time since the last of those, or since the loss.
 	asks   int
 	waited time.Duration
-	// advice is set while the sink cannot ask.
+	// advice is set while the sink cannot ask, or has asked more than once.
 	advice    string
 	hasTarget bool
 }
@@ -44,7 +44,7 @@ func (b books) openRebuild(ctx context.Context, conn *pgx.Conn, r rebuild) error
 		INSERT INTO `+b.rebuilds+` AS r (sink, topic, cause, complete_at, optional, request, above_commit, above_change)
 		VALUES (`+b.sink+`, $1, $2, now() - $3::interval, $4, $5, $6, $7)
 		ON CONFLICT (sink, topic) DO UPDATE SET cause = excluded.cause, request = excluded.request, asks = 0,
-			asked_at = now(), complete_at = least(r.complete_at, excluded.complete_at),
+			asked_at = now(), advice = '', complete_at = least(r.complete_at, excluded.complete_at),
 			optional = r.optional AND excluded.optional,
 			(above_commit, above_change) = (SELECT * FROM (VALUES (r.above_commit, r.above_change),
 				(excluded.above_commit, excluded.above_change)) v ORDER BY 1 DESC, 2 DESC LIMIT 1)`,
@@ -85,51 +85,60 @@ func (r rebuild) due() bool {
 const announcePause = 10 * time.Second
 
 // pursue takes the next step towards the end of a rebuild, and reports whether the rebuild is still open.
-func (s *session) pursue(ctx context.Context, r *rebuild) (open bool, err error) {
+func (s *session) pursue(ctx context.Context, r *rebuild, channel *requestChannel) (open bool, err error) {
 	prefix, described := s.origins.prefixes[r.topic]
-	var advice string
+	advice := r.advice
 	switch {
 	case s.origins.signals[r.topic], !described && r.optional && r.waited > announcePause:
 		_, err := s.db.conn.Exec(ctx, s.books.closeRebuild(*r))
 		return false, err
-	case !described && (r.waited < announcePause || !r.hasTarget), s.floors.answered(*r):
+	case !described && (r.waited < announcePause || !r.hasTarget):
 		return true, nil
+	case s.floors.answered(*r):
+		advice = ""
 	case !described:
-		advice, err = s.adviseByHand(ctx, *r, "No walpost connector describes the topic")
-	case r.due() || r.advice != "" && r.asks == 0 || s.recovery.askAgain:
-		advice, err = s.ask(ctx, r, prefix)
-	default:
-		advice = r.advice
+		advice, err = s.adviseByHand(ctx, *r, "No walpost connector describes the topic.")
+	case r.due() || s.recovery.askAgain:
+		advice, err = s.ask(ctx, r, prefix, channel)
 	}
-	if err == nil && advice == "" && s.origins.retired(prefix) && r.waited > announcePause {
-		advice, err = s.adviseByHand(ctx, *r, "The connector may have been released, reset or removed. If it does not return")
-	}
-	if err != nil || advice == r.advice && (advice == "" || s.recovery.advised[r.topic]) {
+	if err != nil {
 		return true, err
 	}
-	if s.recovery.advised[r.topic] = advice != ""; advice != "" {
-		s.log.Error("a table must be read again, and the sink cannot have that done", "topic", r.topic,
-			"cause", r.cause, "advice", advice)
-	}
-	r.advice = advice
-	_, err = s.db.conn.Exec(ctx, "UPDATE "+s.books.rebuilds+" SET advice = $3 WHERE sink = $1 AND topic = $2",
-		s.cfg.Name, r.topic, advice)
-	return true, err
+	return true, s.advise(ctx, r, advice)
 }
 
-// ask sends a rebuild's request, or returns what the user must do first.
-func (s *session) ask(ctx context.Context, r *rebuild, prefix string) (advice string, _ error) {
+// advise logs what the user can do for a rebuild, once in a session, and stores that for `walpost status`.
+func (s *session) advise(ctx context.Context, r *rebuild, advice string) error {
+	switch attrs := []any{"topic", r.topic, "cause", r.cause, "advice", advice}; {
+	case advice == "" || advice == s.recovery.advised[r.topic]:
+	case r.asks == 0:
+		s.log.Error("a table must be read again, and the sink cannot have that done", attrs...)
+	default:
+		s.log.Warn("still waiting for a table to be read again", attrs...)
+	}
+	s.recovery.advised[r.topic] = advice
+	if advice == r.advice {
+		return nil
+	}
+	r.advice = advice
+	_, err := s.db.conn.Exec(ctx, "UPDATE "+s.books.rebuilds+" SET advice = $3 WHERE sink = $1 AND request = $2",
+		s.cfg.Name, r.request, advice)
+	return err
+}
+
+// ask sends a rebuild's request. It returns what the user must do first, or can do if no answer ever comes.
+func (s *session) ask(ctx context.Context, r *rebuild, prefix string, channel *requestChannel) (advice string, _ error) {
 	topic := request.Topic(prefix)
-	access, _, err := kafka.Access(ctx, s.positions.client, []string{topic})
+	access, err := channel.access(ctx, topic)
 	switch {
 	case err != nil:
 		return "", err
-	case len(access[topic].Lacks(kafka.Write)) > 0:
+	case len(access.Lacks(kafka.Write)) > 0:
 		refusal := kafka.Refusal(s.cfg.Kafka, kafka.Resource{Kind: "topic", Name: topic}, kafka.Write)
 		return "The sink may not write topic " + topic + "; " + refusal.Cure, nil
-	case access[topic].Missing && r.waited < announcePause:
+	case access.Missing && r.waited < announcePause:
 		return "", nil
-	case access[topic].Missing:
+	case access.Missing:
 		return "Topic " + topic + " does not exist; start the connector, with this release of walpost", nil
 	}
 	if r.asks == 0 {
@@ -141,7 +150,7 @@ func (s *session) ask(ctx context.Context, r *rebuild, prefix string) (advice st
 	if r.above != (envelope.Version{}) {
 		asked.Above = &r.above
 	}
-	if err := s.send(ctx, asked.Record(prefix)); err != nil {
+	if err := channel.send(ctx, asked.Record(prefix)); err != nil {
 		return fmt.Sprintf("The sink cannot write topic %s, and keeps trying: %v", topic, err), ctx.Err()
 	}
 	if r.asks == 0 {
@@ -150,24 +159,13 @@ func (s *session) ask(ctx context.Context, r *rebuild, prefix string) (advice st
 	_, err = s.db.conn.Exec(ctx, "UPDATE "+s.books.rebuilds+
 		" SET asks = asks + 1, asked_at = now(), above_commit = $3, above_change = $4 WHERE sink = $1 AND request = $2",
 		s.cfg.Name, r.request, r.above.Commit, r.above.Change)
+	first := r.asks == 0 || r.asks == 1 && !r.due()
 	r.asks, r.waited = r.asks+1, 0
-	return "", err
-}
-
-// send uses a client that lasts for one round of requests, so that no topic that was made again can confuse it.
-func (s *session) send(ctx context.Context, record *kgo.Record) (err error) {
-	const timeout = 15 * time.Second
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	if s.recovery.producer == nil {
-		// A duplicate does no harm, and only a write that is not idempotent can be given up.
-		s.recovery.producer, err = kafka.Connect(ctx, s.cfg.Kafka, s.log,
-			kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.DisableIdempotentWrite())
-		if err != nil {
-			return err
-		}
+	if err != nil || first {
+		return "", err
 	}
-	return s.recovery.producer.ProduceSync(ctx, record).FirstErr()
+	return s.adviseByHand(ctx, *r, "The connector must be running, and a large table takes time. "+
+		"What follows is only for a table that walpost no longer captures, as after a release to Debezium.")
 }
 
 // highestVersion returns the highest version with which the sink could refuse an event of a topic.
@@ -224,11 +222,15 @@ func (s *session) adviseByHand(ctx context.Context, r rebuild, why string) (stri
 		case config.DeleteIgnore:
 		}
 	}
-	advice := why + ". "
+	row := " WHERE sink = " + s.books.sink + " AND topic = " + postgres.Literal(r.topic) + ";"
+	advice := why + " "
 	if len(before) > 0 {
+		if r.asks > 0 { // The floor of a read that is under way would remove the rows that the read has already renewed.
+			before = slices.Insert(before, 0, "UPDATE "+s.books.rebuilds+" SET request = request || '+'"+row)
+		}
 		advice += "Once the sink has caught up, run on the target: " + strings.Join(before, " ") + " "
 	}
 	return s.db.readable(advice + "Have the topic's writer take a snapshot of the table, as Debezium does at an " +
 		"execute-snapshot signal. Once the sink has applied all of that, run on the target: " +
-		strings.Join(append(after, s.books.closeRebuild(r)), " ")), err
+		strings.Join(append(after, "DELETE FROM "+s.books.rebuilds+row), " ")), err
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/walpost/walpost/consumer"
 	"github.com/walpost/walpost/envelope"
@@ -28,12 +27,13 @@ type recovery struct {
 	rebuilds map[string]rebuild
 	// askAgain is set when a connector has started, which may have lost its requests.
 	askAgain bool
-	// advised has the topics for which the session has logged advice.
-	advised  map[string]bool
-	producer *kgo.Client
+	// advised has the advice that the session has logged, by topic.
+	advised map[string]string
 }
 
-func newRecovery() recovery { return recovery{reviewed: map[*table]bool{}, advised: map[string]bool{}} }
+func newRecovery() recovery {
+	return recovery{reviewed: map[*table]bool{}, advised: map[string]string{}}
+}
 
 // lookNow has the next call of supervise look at the target.
 func (r *recovery) lookNow() { r.due = time.Time{} }
@@ -77,12 +77,8 @@ func (s *session) pursueRebuilds(ctx context.Context, assigned map[partition]boo
 	if err != nil {
 		return err
 	}
-	defer func() {
-		if s.recovery.producer != nil {
-			s.recovery.producer.Close()
-			s.recovery.producer = nil
-		}
-	}()
+	channel := &requestChannel{cfg: s.cfg.Kafka, log: s.log, client: s.positions.client}
+	defer channel.close()
 	topics := map[string]bool{}
 	for id := range assigned {
 		topics[id.topic] = true
@@ -90,7 +86,7 @@ func (s *session) pursueRebuilds(ctx context.Context, assigned map[partition]boo
 	for topic, r := range rebuilds {
 		open := topics[topic]
 		if assigned[partition{topic, 0}] {
-			if open, err = s.pursue(ctx, &r); err != nil {
+			if open, err = s.pursue(ctx, &r, channel); err != nil {
 				return err
 			}
 		}
@@ -111,35 +107,22 @@ func (s *session) openRebuild(ctx context.Context, r rebuild) error {
 	return s.books.openRebuild(ctx, s.db.conn, r)
 }
 
-// inspect looks for signs, in a batch, that the topic does not replay to its table.
+// inspect looks for signs, in a batch, that a topic does not replay to its table.
 func (s *session) inspect(ctx context.Context, changes []change) error {
 	found := map[string]rebuild{}
-	for start, end := 0, 0; start < len(changes); start = end {
-		t, id := changes[start].table, partitionOf(changes[start].event.Record.Position)
-		for end++; end < len(changes) && changes[end].table == t && changes[end].event.Record.Partition == id.number; {
-			end++
+	for len(changes) > 0 {
+		t, number, n := changes[0].table, changes[0].event.Record.Partition, 1
+		for n < len(changes) && changes[n].table == t && changes[n].event.Record.Partition == number {
+			n++
 		}
 		if !s.recovery.reviewed[t] {
 			s.recovery.reviewed[t] = true
 			s.recovery.lookNow()
 		}
-		if id.number < 0 { // a truncate from the control topic
-			continue
+		if number >= 0 { // A truncate from the control topic has no partition.
+			s.inspectRun(changes[:n], found)
 		}
-		var floor envelope.Version
-		if s.origins.takesRequests(id.topic) { // Only such a connector never sends an event twice.
-			floor = t.floor
-		}
-		trail := s.positions.claimOn(id).trail
-		if from, fell := trail.follow(changes[start:end], floor); fell {
-			found[id.topic] = rebuild{topic: id.topic, above: later(from, found[id.topic].above), cause: fmt.Sprintf(
-				"the versions in topic %s have fallen, so the sink would refuse newer changes as older", id.topic)}
-		}
-		moved := trail.findsMovedKey(changes[start:end], s.floors.highest(id.topic))
-		if _, known := found[id.topic]; moved && !known && s.origins.prefixes[id.topic] != "" {
-			found[id.topic] = rebuild{topic: id.topic, cause: fmt.Sprintf("keys in topic %s have moved to other "+
-				"partitions, so compaction may have kept rows and removed their deletes", id.topic)}
-		}
+		changes = changes[n:]
 	}
 	for _, topic := range slices.Sorted(maps.Keys(found)) {
 		// A rebuild that has asked for higher versions already covers a fall.
@@ -152,6 +135,27 @@ func (s *session) inspect(ctx context.Context, changes []change) error {
 		}
 	}
 	return nil
+}
+
+// inspectRun takes changes of one table from one partition, and adds to found the rebuild that they call for.
+func (s *session) inspectRun(changes []change, found map[string]rebuild) {
+	id := partitionOf(changes[0].event.Record.Position)
+	trail, floor := s.positions.claimOn(id).trail, changes[0].table.floor
+	if floor.Commit > 0 && !s.origins.takesRequests(id.topic) { // Other writers send events twice.
+		floor = envelope.Version{}
+	}
+	if from, fell := trail.follow(changes, floor); fell {
+		found[id.topic] = rebuild{topic: id.topic, above: later(from, found[id.topic].above), cause: fmt.Sprintf(
+			"the versions in topic %s have fallen, so the sink would refuse newer changes as older", id.topic)}
+	}
+	if trail.samples == 0 || !trail.findsMovedKey(changes, s.floors.highest(id.topic)) {
+		return
+	}
+	// Other writers may place their keys by other rules.
+	if _, known := found[id.topic]; !known && s.origins.prefixes[id.topic] != "" {
+		found[id.topic] = rebuild{topic: id.topic, cause: fmt.Sprintf("keys in topic %s have moved to other "+
+			"partitions, so compaction may have kept rows and removed their deletes", id.topic)}
+	}
 }
 
 // lackingCause is the cause of a rebuild that a delete or a backfill can make needless.

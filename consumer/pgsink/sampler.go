@@ -136,7 +136,7 @@ func (s *sampler) showRebuilds(now *sample) {
 		now.state, now.detail = monitor.Rebuilding, describeRebuilds(s.rebuilds)
 	}
 	for _, r := range s.rebuilds {
-		if r.advice != "" {
+		if r.advice != "" && r.asks == 0 {
 			now.wait = monitor.Wait{Stage: monitor.StageTable, What: r.cause + ". " + r.advice}
 		}
 	}

@@ -15,7 +15,7 @@ import (
 // debezium has Debezium write the pipeline's topics, and waits until it streams.
 func (p *pipeline) debezium() {
 	p.Helper()
-	p.Exec("CREATE TABLE signals (id text PRIMARY KEY, type text NOT NULL, data text)")
+	p.Exec("CREATE TABLE IF NOT EXISTS signals (id text PRIMARY KEY, type text NOT NULL, data text)")
 	settings := stack.Merge(p.Properties, properties{
 		"signal.data.collection": "public.signals", "value.converter.schemas.enable": "true", "key.converter.schemas.enable": "true",
 	})
@@ -33,7 +33,8 @@ func (p *pipeline) awaitRecords(n int) {
 // followAdvice does what `walpost status` says for a table that no walpost connector can be asked for.
 func (p *pipeline) followAdvice() {
 	p.Helper()
-	p.sink.AwaitLog(p, "the sink cannot have that done")
+	p.target.Await(p, "SELECT bool_or(advice <> '') FROM walpost.rebuilds")
+	p.sink.AwaitLog(p, "execute-snapshot")
 	p.awaitRebuilding()
 	status := p.Spawn("status", p.sinkFile(), "--json")
 	p.Exits(status, 1)
@@ -72,20 +73,25 @@ func TestAdviceRestoresATargetWhoseTopicDebeziumWrites(t *testing.T) {
 	p.awaitRight()
 }
 
+// That is so when Debezium takes over from a walpost that has raised its versions after a move to another cluster.
 func TestAdviceRestoresATargetWhoseVersionsAreAboveDebeziums(t *testing.T) {
 	p := newPipeline(t, audit.Partitions(1), hard)
-	p.debezium()
-	p.Exec("UPDATE items SET v = 'seen' WHERE id = 2")
-	p.startSink()
-	p.awaitRight()
+	p.Exec("CREATE TABLE signals (id text PRIMARY KEY, type text NOT NULL, data text)")
+	p.run()
 	p.stopSink()
+	p.Stop()
+	p.DropSlot()
+	p.Properties["snapshot.mode"] = "no_data"
+	p.debezium()
+	p.Exec("INSERT INTO fence VALUES (0)") // Debezium's first transaction has only half a version.
 	// as if the changes so far had come from a cluster with a far longer log, an hour ago
 	p.target.Exec(t, `UPDATE items SET (__version_commit, __version_change) = (1::int8 << 50, 1::int8 << 50);
 		UPDATE walpost.positions SET version_commit = 1::int8 << 50, version_ms = version_ms - 3600000`)
 	p.Exec(changes)
-	p.awaitRecords(100 + 1 + 10*2 + 10 + 1)
+	p.awaitRecords(100 + 10*2 + 10 + 1)
 	p.startSink()
 	p.awaitRebuilding("versions")
+	p.target.Await(t, "UPDATE walpost.rebuilds SET asked_at = asked_at - interval '1 hour' WHERE asks > 0 RETURNING true")
 	p.followAdvice()
 	p.awaitRight()
 	p.Exec("UPDATE items SET v = 'last' WHERE id = 2")

@@ -205,13 +205,13 @@ func TestCompactionOfTheLastRecordReadRaisesNoAlarm(t *testing.T) {
 	p.expectNoRebuild()
 }
 
-func (p *pipeline) addPartitions(total int) {
+func (p *pipeline) addPartitions(topic string, total int) {
 	p.Helper()
-	_, err := p.Kafka.Admin(p).UpdatePartitions(p.Context(), total, p.Topic("items"))
+	_, err := p.Kafka.Admin(p).UpdatePartitions(p.Context(), total, topic)
 	stack.Check(p, "adding partitions", err)
 	stack.Await(p, "the new partitions", func() bool {
-		ends, _ := p.Kafka.Admin(p).ListEndOffsets(p.Context(), p.Topic("items"))
-		return ends.Error() == nil && len(ends[p.Topic("items")]) == total
+		ends, _ := p.Kafka.Admin(p).ListEndOffsets(p.Context(), topic)
+		return ends.Error() == nil && len(ends[topic]) == total
 	})
 }
 
@@ -225,7 +225,7 @@ func TestNewSinkIsRightAfterPartitionsWereAddedAndTombstonesExpired(t *testing.T
 			}
 			p.Start()
 			p.Stop()
-			p.addPartitions(3)
+			p.addPartitions(p.Topic("items"), 3)
 			p.Start()
 			p.change("DELETE FROM items WHERE id > 50")
 			p.compactUntil(isTombstone)
@@ -272,15 +272,25 @@ func TestSinkReadsAControlTopicThatLostItsRecords(t *testing.T) {
 
 func TestTransactionTopicMayHavePartitionsThatStayEmpty(t *testing.T) {
 	p := newPipeline(t, transactions, properties{"consistency": "transaction"})
-	p.Kafka.CreateTopic(t, p.transactionTopic(), 3, nil)
 	p.run()
+	p.change("UPDATE items SET v = 'seen' WHERE id = 2")
+	p.Stop()
+	p.addPartitions(p.transactionTopic(), 3)
+	p.Start()
 	p.Exec(changes)
 	p.awaitRight()
 
 	stray := &kgo.Record{Topic: p.transactionTopic(), Partition: 2, Value: []byte("{}")}
 	producer := p.Kafka.Client(t, kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	stack.Check(t, "producing", producer.ProduceSync(t.Context(), stray).FirstErr())
-	p.Exits(p.sink.Process, 1, "several partitions")
+	p.Exits(p.sink.Process, 1, "several partitions", "create it again with one partition")
+
+	p.change("UPDATE items SET v = 'last' WHERE id = 2")
+	p.Stop()
+	p.deleteTopic(p.transactionTopic())
+	p.Start()
+	p.startSink()
+	p.awaitRight()
 }
 
 func TestRowThatLacksALargeValueIsAskedFor(t *testing.T) {
