@@ -32,7 +32,7 @@ var sinkProperties = []section{
 		{name: "errors.deadletterqueue.topic.name", doc: "That topic. It is created if it is missing."},
 		{name: "errors.deadletterqueue.topic.replication.factor", def: "-1", doc: "Its replicas; -1 leaves that to the broker."},
 		ignored("errors.deadletterqueue.context.headers.enable", "A dead letter always has headers with its origin and the cause."),
-		{name: "errors.max.retries", def: "-1", doc: "How many attempts in a row may follow a passing fault; -1 is no limit."},
+		{name: "errors.max.retries", def: "-1", doc: "How many attempts in a row may follow a transient error without progress; -1 is no limit."},
 		{name: "consumer.override.session.timeout.ms", def: "15000", doc: "How long a copy that has died keeps its partitions."},
 		{name: "consumer.override.group.id", doc: "Another consumer group than the sink's name, or for a JDBC sink than `connect-<name>`."},
 	}},

@@ -101,12 +101,12 @@ var sourceProperties = []section{
 		{name: "interval.handling.mode", def: "numeric", values: []string{"numeric", "string"}, doc: "The form of intervals."},
 		{name: "hstore.handling.mode", def: "json", values: []string{"json", "map"}, doc: "The form of hstore."},
 		{name: "money.fraction.digits", def: "2", doc: "The scale of money."},
-		{name: "include.unknown.datatypes", def: "false", doc: "Publishes, as bytes, the columns whose types have no mapping. In a pipeline with sinks the default is `true`."},
+		{name: "include.unknown.datatypes", def: "false", doc: "Gives a field, of bytes, to the columns whose types have no mapping, which are otherwise only in the header `__walpost.exact`. In a pipeline with sinks the default is `true`."},
 		{name: "event.converting.failure.handling.mode", def: "warn", values: []string{"fail", "warn", "skip"}, doc: "What becomes of a value that its field cannot hold."},
 		{name: "schema.name.adjustment.mode", def: "none", values: adjustments, doc: "How schema names are made fit for Avro."},
 		{name: "field.name.adjustment.mode", def: "none", values: adjustments, doc: "How field names are made fit for Avro. Where the connector names an Avro converter, `none` acts as `avro`."},
 		{name: truncateRule, doc: "The columns whose values are cut to N characters or bytes."},
-		{name: maskRule, doc: "The columns whose values become N asterisks."},
+		{name: maskRule, doc: "The columns whose values become N asterisks, or null if their field is not a string."},
 		{name: hashRule, doc: "The columns whose values become a salted hash of their Java serialization."},
 		{name: hashRuleV2, doc: "The columns whose values become a salted hash of their bytes."},
 		{name: HiddenKeysProperty, def: "refuse", values: []string{"refuse", "publish"}, doc: "What happens if a column of the record key is excluded, masked or truncated. `publish` accepts that the key shows its value."},
@@ -168,7 +168,7 @@ var sourceProperties = []section{
 		allIgnored("It counts only for a channel that is refused.", "signal.file notification.http.<option>"))},
 
 	{title: "Running a source", rows: slices.Concat([]property{
-		{name: "errors.max.retries", def: "-1", doc: "How many attempts in a row may follow a passing fault; -1 is no limit."},
+		{name: "errors.max.retries", def: "-1", doc: "How many attempts in a row may follow a transient error without progress; -1 is no limit."},
 		{name: "retriable.restart.connector.wait.ms", def: "10000", doc: "The longest wait between those attempts."},
 		{name: "exactly.once.support", def: "requested", values: []string{"requested", "required"}, doc: "Delivery is exactly once under either."},
 	}, allIgnored(ownBatching, `max.batch.size max.queue.size max.queue.size.in.bytes poll.interval.ms poll.dispatch.interval.ms
