@@ -53,7 +53,7 @@ func TestNewBrokerWithACLs(t *testing.T) {
 
 	t.Run("the first check passes", func(t *testing.T) {
 		r := newRig(t)
-		r.Exits(r.Command("check"), 0)
+		r.Exits(r.Spawn("check", r.NewSink().File()), 0)
 	})
 
 	t.Run("the stream needs no right on the request topic", func(t *testing.T) {

@@ -37,6 +37,18 @@ func TestLargeRowArrivesOnATopicOfTheRelease(t *testing.T) {
 	sink.AwaitEqual("t", "id, md5(v)")
 }
 
+func TestLargeRowThatTheTargetRefusesIsDeadLettered(t *testing.T) {
+	r := audit.New(t, table("t", 1))
+	r.Start()
+	sink, dead := r.NewSink(), r.DB.Name+"-dead"
+	sink.Properties = properties{"errors.tolerance": "all", "errors.deadletterqueue.topic.name": dead}
+	sink.Launch("sink")
+	sink.AwaitEqual("t", "id, v")
+	sink.DB.Exec(t, "ALTER TABLE t ADD CHECK (length(v) < 100)")
+	r.Exec("INSERT INTO t VALUES (2, " + randomText(3) + ")")
+	r.Equal("the size of the dead letter's row", len(r.Decode(r.Kafka.Read(t, dead, 1))[0].After.Text("v")), 3<<20)
+}
+
 func TestLimitThatSomebodyChoseStaysUntilTheAdviceIsFollowed(t *testing.T) {
 	t.Parallel()
 	for _, setting := range []string{"max.message.bytes", "segment.bytes"} {

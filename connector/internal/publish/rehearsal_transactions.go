@@ -14,7 +14,6 @@ import (
 
 	"github.com/walpost/walpost/internal/finding"
 	"github.com/walpost/walpost/internal/kafka"
-	"github.com/walpost/walpost/internal/retry"
 )
 
 // CheckTransactions finds what would make [Publisher.Fence] fail, and fences nobody.
@@ -22,17 +21,17 @@ func (p *Publisher) CheckTransactions(ctx context.Context) finding.List {
 	if found := p.checkBrokerSettings(ctx); len(found) > 0 {
 		return found
 	}
-	const limit = 20 * time.Second // A new cluster first has to make its transaction log.
-	ctx, cancel := context.WithTimeout(ctx, limit)
+	const patience = 20 * time.Second // A new cluster first has to make its transaction log.
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	err := p.askCoordinator(ctx)
-	for backoff := (retry.Backoff{Max: time.Second}); kafka.Transient(err) && backoff.Wait(ctx); {
-		if again := p.askCoordinator(ctx); ctx.Err() == nil {
-			err = again
-		}
-	}
+	// A broker demands Write before it looks at the producer, and no producer has this id.
+	request := kmsg.NewPtrEndTxnRequest()
+	request.TransactionalID, request.ProducerID = p.id, math.MaxInt64
+	response, err := request.RequestWith(ctx, p.client)
 	if err == nil {
-		return nil
+		if err = kerr.ErrorForCode(response.ErrorCode); !errors.Is(err, kerr.TransactionalIDAuthorizationFailed) {
+			return nil
+		}
 	}
 	if errors.Is(err, kerr.TransactionalIDAuthorizationFailed) {
 		return finding.List{kafka.Refusal(p.Topics.cfg.Kafka, kafka.Resource{Kind: "transactional-id", Name: p.id}, kafka.Write)}
@@ -42,18 +41,6 @@ func (p *Publisher) CheckTransactions(ctx context.Context) finding.List {
 		Problem: "no broker coordinates transactions, which exactly once needs: " + err.Error(),
 		Cure:    "on a cluster of fewer than three brokers, lower transaction.state.log.replication.factor and transaction.state.log.min.isr",
 	}}
-}
-
-// askCoordinator reaches the transaction coordinator, and fails unless the principal may use the transactional ID.
-func (p *Publisher) askCoordinator(ctx context.Context) error {
-	// A broker demands Write before it looks at the producer, and no producer has this id.
-	request := kmsg.NewPtrEndTxnRequest()
-	request.TransactionalID, request.ProducerID = p.id, math.MaxInt64
-	response, err := request.RequestWith(ctx, p.client)
-	if err == nil && response.ErrorCode == kerr.TransactionalIDAuthorizationFailed.Code {
-		return kerr.TransactionalIDAuthorizationFailed
-	}
-	return err
 }
 
 // checkBrokerSettings finds nothing where the principal may not read them, which it need not.
