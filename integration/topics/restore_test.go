@@ -9,6 +9,37 @@ import (
 	"github.com/walpost/walpost/integration/stack"
 )
 
+func TestOffsetsTopicIsRestoredFromAnOlderCopy(t *testing.T) {
+	r := audit.New(t, table("t", 10))
+	r.Start()
+	r.Stop()
+	older := r.Kafka.ReadAll(r, offsetsTopic(r))
+	r.Start()
+	changeAndConfirm(r)
+	r.Stop()
+
+	deleteTopics(r, offsetsTopic(r))
+	r.Kafka.CreateTopic(t, offsetsTopic(r), 1, properties{"cleanup.policy": "compact"})
+	for _, record := range older {
+		produce(r, record.Topic, string(record.Key), string(record.Value), record.Timestamp)
+	}
+	r.Exec("UPDATE t SET v = 'newest' WHERE id = 1")
+	r.Start()
+	r.AwaitLine("level=WARN", "Kafka has lost committed offsets")
+	awaitMirror(r, "t")
+	expectRising(r, r.Events("t"))
+}
+
+// changeAndConfirm changes the table, and waits until the slot is past that change.
+func changeAndConfirm(r *audit.Rig) {
+	r.Helper()
+	r.Exec("DELETE FROM t WHERE id > 7; UPDATE t SET v = 'new' WHERE id <= 5")
+	lsn := stack.Value[string](r, r.DB, "SELECT pg_current_wal_lsn()::text")
+	r.Flush()
+	r.Flush()
+	r.DB.Await(r, "SELECT confirmed_flush_lsn >= $2::pg_lsn FROM pg_replication_slots WHERE slot_name = $1", r.DB.Name, lsn)
+}
+
 // One restore serves several pipelines, since a broker is slow to start.
 func TestKafkaIsRestoredFromAnOlderCopy(t *testing.T) {
 	t.Parallel()
@@ -28,11 +59,7 @@ func TestKafkaIsRestoredFromAnOlderCopy(t *testing.T) {
 
 	restore := kafka.Backup(t)
 	for _, r := range []*audit.Rig{running, stopped, killed, withSink, withoutData} {
-		r.Exec("DELETE FROM t WHERE id > 15; UPDATE t SET v = 'new' WHERE id <= 5")
-		lsn := stack.Value[string](t, r.DB, "SELECT pg_current_wal_lsn()::text")
-		r.Flush()
-		r.Flush()
-		r.DB.Await(t, "SELECT confirmed_flush_lsn >= $2::pg_lsn FROM pg_replication_slots WHERE slot_name = $1", r.DB.Name, lsn)
+		changeAndConfirm(r)
 	}
 	sink.AwaitEqual("t", "id, v")
 	stopped.Stop()

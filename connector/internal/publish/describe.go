@@ -1,9 +1,12 @@
 package publish
 
 import (
+	"cmp"
 	"context"
 	"strconv"
 	"strings"
+
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/walpost/walpost/internal/cluster"
 	"github.com/walpost/walpost/internal/kafka"
@@ -36,9 +39,19 @@ func (t *Topics) takeSurveyed(name string) *Topic {
 	return topic
 }
 
+// describe takes one broker's word that a topic is missing, since creating the topic would show otherwise.
 func (t *Topics) describe(ctx context.Context, name string) (*Topic, error) {
-	settings, err := kafka.DescribeTopic(ctx, t.client, name, policySetting, limitSetting, segmentSetting)
-	return newTopic(name, settings), err
+	all, err := kafka.DescribeTopics(ctx, t.client, []string{name}, policySetting, limitSetting, segmentSetting)
+	described, answered := all[name]
+	if err == nil && !answered {
+		err = kerr.UnknownTopicOrPartition
+	}
+	return newTopic(name, described.Settings), cmp.Or(err, described.Err)
+}
+
+// describeConfirmed reports a topic as unknown only if it is confirmed to be missing.
+func (t *Topics) describeConfirmed(ctx context.Context, name string) (*Topic, error) {
+	return cluster.RetryUnknown(ctx, t.client, name, func() (*Topic, error) { return t.describe(ctx, name) })
 }
 
 func newTopic(name string, settings map[string]string) *Topic {

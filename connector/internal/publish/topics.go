@@ -218,6 +218,8 @@ func (t *Topics) ensure(ctx context.Context, name string, adjust func(*cluster.T
 	}
 	if isUnknown(err) && adjust != nil {
 		topic, err = t.create(ctx, name, adjust)
+	} else if isUnknown(err) {
+		topic, err = t.describeConfirmed(ctx, name)
 	}
 	if err == nil && adjust != nil && !topic.Created {
 		topic, err = t.takeOver(ctx, topic, adjust)
@@ -243,6 +245,10 @@ func (t *Topics) create(ctx context.Context, name string, adjust func(*cluster.T
 	}
 	response, err := t.creator.Create(ctx, spec)
 	if err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
+		// A principal without the right to create a topic is refused even if the topic exists.
+		if topic, err := t.describeConfirmed(ctx, name); err == nil {
+			return topic, nil
+		}
 		return nil, fmt.Errorf("creating it: %w. Change topic.creation.* to suit the cluster, or create the topic yourself with "+
 			"cleanup.policy=%s", err, spec.Settings[policySetting])
 	}

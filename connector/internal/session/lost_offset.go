@@ -27,7 +27,7 @@ func (s *session) offsetWasSetBack(ctx context.Context) (string, error) {
 func (s *session) findLaterOffset(ctx context.Context) (string, error) {
 	topic := s.publisher.Topics.Ledger.State(offsets.Topic(s.cfg.Topics.Prefix))
 	if topic.Loss == offsets.LossDeleted || topic.Loss == offsets.LossSetBack {
-		return fmt.Sprintf("topic %s %s while walpost ran", topic.Name, topic.Loss), nil
+		return fmt.Sprintf("topic %s %s", topic.Name, topic.Loss), nil
 	}
 	stored := s.state.Ceiling().Commit
 	canary, err := s.latestCanary(ctx)
