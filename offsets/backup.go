@@ -57,5 +57,6 @@ func LoadBackups(ctx context.Context, cfg *config.Source, log *slog.Logger) ([]k
 		latest[key.Name] = kgo.Record{Key: []byte(key.Name), Value: value.Control, Offset: record.Offset}
 		return nil
 	})
-	return slices.SortedFunc(maps.Values(latest), func(a, b kgo.Record) int { return cmp.Compare(a.Offset, b.Offset) }), err
+	byOffset := func(a, b kgo.Record) int { return cmp.Compare(a.Offset, b.Offset) }
+	return slices.SortedFunc(maps.Values(latest), byOffset), err
 }

@@ -89,7 +89,8 @@ func TestTopicsAreCreatedWithoutTheTuningThatAPolicyRefuses(t *testing.T) {
 			r.Await("a dead letter", func() bool { return len(r.Records(dead)) > 0 })
 			_, data := r.TopicSettings(r.Topic("t"))
 			_, offsets := r.TopicSettings(offsetsTopic(r))
-			r.Equal("the settings", []string{data["cleanup.policy"], data["max.message.bytes"], offsets["cleanup.policy"], offsets["segment.bytes"]},
+			r.Equal("the settings",
+				[]string{data["cleanup.policy"], data["max.message.bytes"], offsets["cleanup.policy"], offsets["segment.bytes"]},
 				[]string{"compact", c.limit, "compact", c.segment})
 
 			file := stack.WriteFile(t, "worker.properties", "bootstrap.servers="+broker["bootstrap.servers"]+
@@ -101,7 +102,8 @@ func TestTopicsAreCreatedWithoutTheTuningThatAPolicyRefuses(t *testing.T) {
 
 func TestSettingThatTheUserAskedForIsNeverLeftOut(t *testing.T) {
 	broker := withPolicy(t, func(name, _ string) bool { return strings.HasPrefix(name, "segment.") })
-	r := audit.New(t, table("t", 3), properties{"bootstrap.servers": broker, "topic.creation.default.segment.ms": "600000"})
+	r := audit.New(t, table("t", 3),
+		properties{"bootstrap.servers": broker, "topic.creation.default.segment.ms": "600000"})
 	r.Launch()
 	r.Fails("the plan forbids a setting", "topic.creation.*")
 	delete(r.Properties, "topic.creation.default.segment.ms")
@@ -149,7 +151,8 @@ func TestDebeziumsOffsetIsNotTakenForAbsentAfterOneFalseReply(t *testing.T) {
 	r := audit.New(t, table("t", 5))
 	name, topic := r.DB.Name, r.DB.Name+"-connect-offsets"
 	r.Exec("CREATE PUBLICATION " + name + " FOR ALL TABLES")
-	lsn := stack.Value[string](t, r.DB, "SELECT (lsn - '0/0')::text FROM pg_create_logical_replication_slot($1, 'pgoutput')", name)
+	lsn := stack.Value[string](t, r.DB,
+		"SELECT (lsn - '0/0')::text FROM pg_create_logical_replication_slot($1, 'pgoutput')", name)
 	r.Kafka.CreateTopic(t, topic, 1, properties{"cleanup.policy": "compact"})
 	produce(r, topic, `["`+name+`",{"server":"`+name+`"}]`,
 		`{"lsn_proc":`+lsn+`,"messageType":"COMMIT","lsn_commit":`+lsn+`,"lsn":`+lsn+`,"txId":1,"ts_usec":1}`, time.Now())

@@ -93,7 +93,8 @@ func TestRequestRaisesVersionsOnlyInTheConnectorThatHasTheTable(t *testing.T) {
 	delete(r.Properties, "table.include.list")
 	r.Start()
 	name := r.DB.Name + "_2"
-	second := stack.Merge(r.Properties, properties{"slot.name": name, "publication.name": name, "table.include.list": "public.other"})
+	second := stack.Merge(r.Properties,
+		properties{"slot.name": name, "publication.name": name, "table.include.list": "public.other"})
 	delete(second, "table.exclude.list")
 	neighbour := stack.StartWalpost(t, "connect", stack.ConnectorFile(t, name, second))
 	neighbour.AwaitLog(t, "msg=streaming")

@@ -37,7 +37,8 @@ func changeAndConfirm(r *audit.Rig) {
 	lsn := stack.Value[string](r, r.DB, "SELECT pg_current_wal_lsn()::text")
 	r.Flush()
 	r.Flush()
-	r.DB.Await(r, "SELECT confirmed_flush_lsn >= $2::pg_lsn FROM pg_replication_slots WHERE slot_name = $1", r.DB.Name, lsn)
+	r.DB.Await(r, "SELECT confirmed_flush_lsn >= $2::pg_lsn FROM pg_replication_slots WHERE slot_name = $1",
+		r.DB.Name, lsn)
 }
 
 // One restore serves several pipelines, since a broker is slow to start.

@@ -54,7 +54,8 @@ func TestLimitThatSomebodyChoseStaysUntilTheAdviceIsFollowed(t *testing.T) {
 	for _, setting := range []string{"max.message.bytes", "segment.bytes"} {
 		t.Run(setting, func(t *testing.T) {
 			r := audit.New(t, table("t", 0))
-			r.Kafka.CreateTopic(t, r.Topic("t"), 1, stack.Merge(properties{"max.message.bytes": "8000000"}, properties{setting: "2000000"}))
+			r.Kafka.CreateTopic(t, r.Topic("t"), 1,
+				stack.Merge(properties{"max.message.bytes": "8000000"}, properties{setting: "2000000"}))
 			r.Start()
 			r.Exec("INSERT INTO t SELECT i, repeat(md5(i::text), 100) FROM generate_series(1, 1500) i")
 			r.Exec("INSERT INTO t VALUES (0, " + randomText(3) + ")")
@@ -68,7 +69,7 @@ func TestLimitThatSomebodyChoseStaysUntilTheAdviceIsFollowed(t *testing.T) {
 
 func TestOversizedSignalIsRefusedAndTheStreamGoesOn(t *testing.T) {
 	t.Parallel()
-	for name, limit := range map[string]properties{"within its topic's limit": nil, "beyond its topic's limit": smallLimit} {
+	for name, limit := range map[string]properties{"within the limit": nil, "beyond the limit": smallLimit} {
 		t.Run(name, func(t *testing.T) {
 			r := audit.New(t, "CREATE TABLE signals (id text PRIMARY KEY, type text, data text)",
 				properties{"signal.data.collection": "public.signals"}, limit)
@@ -83,7 +84,8 @@ func TestOversizedSignalIsRefusedAndTheStreamGoesOn(t *testing.T) {
 func TestOversizedMessageFollowsTheTolerance(t *testing.T) {
 	r := audit.New(t, table("t", 0), smallLimit, properties{"provide.transaction.metadata": "true"})
 	r.Start()
-	r.Exec("INSERT INTO t VALUES (1); SELECT pg_logical_emit_message(true, 'large', " + randomText(2) + "); INSERT INTO t VALUES (2)")
+	r.Exec("INSERT INTO t VALUES (1); SELECT pg_logical_emit_message(true, 'large', " + randomText(2) + ");" +
+		"INSERT INTO t VALUES (2)")
 	r.Exec("SELECT pg_logical_emit_message(false, 'large', " + randomText(2) + ")")
 	r.Fails("max.message.bytes", "errors.tolerance=all")
 

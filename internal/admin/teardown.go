@@ -270,7 +270,8 @@ func (t *teardown) drop(ctx context.Context) error {
 		return nil
 	}
 	name := t.cfg.Publication.Name
-	dropped, err := sharing.AlterUnshared(ctx, conn, name, t.cfg.Slot.Name, "DROP PUBLICATION IF EXISTS "+postgres.Identifier(name))
+	drop := "DROP PUBLICATION IF EXISTS " + postgres.Identifier(name)
+	dropped, err := sharing.AlterUnshared(ctx, conn, name, t.cfg.Slot.Name, drop)
 	if err != nil {
 		return fmt.Errorf("dropping publication %s: %w", name, err)
 	}

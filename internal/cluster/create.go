@@ -38,7 +38,8 @@ type TopicSpec struct {
 
 // QueueSpec is a topic for signals or requests. Compaction would drop those that wait behind another with their key.
 func QueueSpec(name string, replicas int16) TopicSpec {
-	return TopicSpec{Name: name, Partitions: 1, Replicas: replicas, Settings: map[string]string{"cleanup.policy": "delete"}}
+	settings := map[string]string{"cleanup.policy": "delete"}
+	return TopicSpec{Name: name, Partitions: 1, Replicas: replicas, Settings: settings}
 }
 
 // Creator creates topics with as much of their tuning as the cluster accepts. It is safe for concurrent use.
@@ -65,7 +66,8 @@ func (c *Creator) Create(ctx context.Context, spec TopicSpec) (kadm.CreateTopicR
 	return response, withMessage(err, response.ErrMessage)
 }
 
-// Negotiate finds by dry runs the settings with which a missing topic would be created. The caller must not change them.
+// Negotiate finds by dry runs the settings with which a missing topic would be created.
+// The caller must not change them.
 func (c *Creator) Negotiate(ctx context.Context, spec TopicSpec) (map[string]string, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -88,7 +90,9 @@ func (c *Creator) Negotiate(ctx context.Context, spec TopicSpec) (map[string]str
 	return settings, err
 }
 
-func (c *Creator) dryRun(ctx context.Context, spec TopicSpec, settings map[string]string) (kadm.CreateTopicResponse, error) {
+func (c *Creator) dryRun(
+	ctx context.Context, spec TopicSpec, settings map[string]string,
+) (kadm.CreateTopicResponse, error) {
 	responses, err := c.admin.ValidateCreateTopics(ctx, spec.Partitions, spec.Replicas, pointers(settings), spec.Name)
 	if err != nil {
 		return kadm.CreateTopicResponse{}, err
@@ -177,7 +181,8 @@ func searchLimit(lowest int, accept func(int) bool) {
 }
 
 func refusesSetting(err error) bool {
-	return errors.Is(err, kerr.PolicyViolation) || errors.Is(err, kerr.InvalidConfig) || errors.Is(err, kerr.InvalidRequest)
+	return errors.Is(err, kerr.PolicyViolation) || errors.Is(err, kerr.InvalidConfig) ||
+		errors.Is(err, kerr.InvalidRequest)
 }
 
 // withMessage adds the broker's own words to its error.

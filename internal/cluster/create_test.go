@@ -28,7 +28,8 @@ func TestTuneKeepsWhatThePolicyAllows(t *testing.T) {
 		"bounds": {"", func(name string, n int) bool {
 			return name == "segment.bytes" && n < 50<<20 || name == LimitSetting && n > 5<<20+1
 		}, map[string]string{"segment.bytes": "52428800", "min.compaction.lag.ms": "3", LimitSetting: "5242880"}},
-		"no tuning at all": {"1048588", func(name string, _ int) bool { return spec.Settings[name] == "" }, map[string]string{}},
+		"no tuning at all": {"1048588", func(name string, _ int) bool { return spec.Settings[name] == "" },
+			map[string]string{}},
 	} {
 		got, err := tune(spec, c.limit, func(settings map[string]string) error {
 			for name, value := range settings {
@@ -46,7 +47,8 @@ func TestTuneKeepsWhatThePolicyAllows(t *testing.T) {
 }
 
 func TestTuneDoesNotTakeAnOutageForARefusal(t *testing.T) {
-	if _, err := tune(spec, "", func(map[string]string) error { return kerr.RequestTimedOut }); !errors.Is(err, kerr.RequestTimedOut) {
+	_, err := tune(spec, "", func(map[string]string) error { return kerr.RequestTimedOut })
+	if !errors.Is(err, kerr.RequestTimedOut) {
 		t.Errorf("got %v", err)
 	}
 }

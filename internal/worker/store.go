@@ -72,7 +72,8 @@ func (s *store) ensureTopic(ctx context.Context) error {
 		// The segments are small, since every start reads the pulses that are not yet compacted.
 		_, createErr := cluster.NewCreator(s.client).Create(ctx, cluster.TopicSpec{
 			Name: s.cfg.Topic(), Partitions: 1, Replicas: s.cfg.Replicas,
-			Settings: map[string]string{"cleanup.policy": "compact"}, Tuning: map[string]string{"segment.bytes": strconv.Itoa(4 << 20)},
+			Settings: map[string]string{"cleanup.policy": "compact"},
+			Tuning:   map[string]string{"segment.bytes": strconv.Itoa(4 << 20)},
 		})
 		if createErr != nil && !errors.Is(createErr, kerr.TopicAlreadyExists) {
 			return fmt.Errorf("creating it, with config.storage.replication.factor=%d: %w", s.cfg.Replicas, createErr)

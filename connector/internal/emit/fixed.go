@@ -28,7 +28,9 @@ type fixed[T any] struct {
 	withheld int
 }
 
-func (f *fixed[T]) add(ctx context.Context, e *Emitter, record T, now time.Time, headers ...kgo.RecordHeader) (err error) {
+func (f *fixed[T]) add(
+	ctx context.Context, e *Emitter, record T, now time.Time, headers ...kgo.RecordHeader,
+) (err error) {
 	if f.plan == nil {
 		if f.plan, err = f.compile(ctx); err != nil {
 			return err

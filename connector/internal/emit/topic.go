@@ -39,8 +39,8 @@ func (e *Emitter) findTopic(ctx context.Context, t *Table) error {
 	}
 	if err == nil && t.plan.KeysMerge && t.Topic.Compacted && !e.warned["keys "+name] {
 		e.warned["keys "+name] = true
-		e.log.Warn("different keys of a table can have the same bytes, and would replace one another in its compacted topic; "+
-			"set the topic's cleanup.policy to delete", "table", t.name, "topic", name)
+		e.log.Warn("different keys of a table can have the same bytes, and would replace one another "+
+			"in its compacted topic; set the topic's cleanup.policy to delete", "table", t.name, "topic", name)
 	}
 	if err == nil && shared && t.Topic.Compacted && !e.warned["topic "+name] {
 		e.warned["topic "+name] = true

@@ -52,7 +52,9 @@ func ledgerOf(states ...offsets.TopicState) *Ledger {
 
 func TestRecordThatLandsBeforeAKnownEndIsALoss(t *testing.T) {
 	l := ledgerOf(offsets.TopicState{Name: "t", Ends: []int64{10}})
-	written := []kgo.Record{{Topic: "t", Offset: 12}, {Topic: "other"}, {Topic: "t", Partition: 2, Offset: 4}, {Topic: "t", Offset: -1}}
+	written := []kgo.Record{
+		{Topic: "t", Offset: 12}, {Topic: "other"}, {Topic: "t", Partition: 2, Offset: 4}, {Topic: "t", Offset: -1},
+	}
 	if seen, err := l.advance(written, "other"); err != nil || !seen {
 		t.Fatalf("got %t, %v", seen, err)
 	}

@@ -30,7 +30,8 @@ func Letters(record *kgo.Record, topic *Topic, connector, cause string) ([]kgo.R
 	if len(key) > topic.Limit/4 {
 		key = nil
 	}
-	headers = slices.DeleteFunc(slices.Clone(headers), func(h kgo.RecordHeader) bool { return len(h.Value) > topic.Limit/4 })
+	large := func(h kgo.RecordHeader) bool { return len(h.Value) > topic.Limit/4 }
+	headers = slices.DeleteFunc(slices.Clone(headers), large)
 	if Size(nil, nil, headers) > topic.Limit/4 {
 		headers = nil
 	}

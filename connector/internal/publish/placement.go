@@ -95,7 +95,9 @@ func (p *placement) partitions() (int32, bool) {
 
 // samplePlacements reads the oldest records of each partition of topics that this connector has no state for.
 // Partitions may have been added to them under Debezium, or under a release that kept no count.
-func (t *Topics) samplePlacements(ctx context.Context, topics map[string]*cluster.Extent) (map[string]*placement, error) {
+func (t *Topics) samplePlacements(
+	ctx context.Context, topics map[string]*cluster.Extent,
+) (map[string]*placement, error) {
 	s := sampling{topics: topics, placements: map[string]*placement{}, left: map[topicPartition]int{}}
 	from := map[string]map[int32]kgo.Offset{}
 	for name, extent := range topics {

@@ -110,7 +110,8 @@ func (r *Rehearsal) Compare(ctx context.Context, p *Publisher) (finding.List, er
 			existing = append(existing, name)
 		}
 	}
-	described, err := kafka.DescribeTopics(ctx, p.Topics.client, existing, policySetting, limitSetting, segmentSetting, "min.insync.replicas")
+	described, err := kafka.DescribeTopics(ctx, p.Topics.client, existing,
+		policySetting, limitSetting, segmentSetting, "min.insync.replicas")
 	if err != nil {
 		return r.found, fmt.Errorf("reading the topics' settings: %w", err)
 	}
@@ -132,7 +133,8 @@ func (r *Rehearsal) Compare(ctx context.Context, p *Publisher) (finding.List, er
 // enlarged returns a topic's settings as they would be once [Topics.Enlarge] had raised Kafka's default limit.
 func (r *Rehearsal) enlarged(name string, access kafka.TopicAccess, settings map[string]string) map[string]string {
 	_, configured := r.specs[name].Settings[limitSetting]
-	if configured || settings[limitSetting] != strconv.Itoa(cluster.DefaultLimit) || len(access.Lacks(kafka.AlterConfigs)) > 0 {
+	isDefault := settings[limitSetting] == strconv.Itoa(cluster.DefaultLimit)
+	if configured || !isDefault || len(access.Lacks(kafka.AlterConfigs)) > 0 {
 		return settings
 	}
 	return merged(settings, map[string]string{limitSetting: strconv.Itoa(cluster.LargeLimit)})
@@ -193,7 +195,8 @@ func (r *Rehearsal) checkRights(name string, producer, admin kafka.TopicAccess, 
 	if len(managing) > 0 {
 		r.found.Add(kafka.Refusal(r.cfg.Admin, r.resource(name), managing...))
 	}
-	if r.Topics.known[name].Compacted && r.roles[name] == 0 && !r.Topics.isOwn(name) && len(producer.Lacks(kafka.Read)) > 0 {
+	swept := r.Topics.known[name].Compacted && r.roles[name] == 0 && !r.Topics.isOwn(name)
+	if swept && len(producer.Lacks(kafka.Read)) > 0 {
 		refusal := kafka.Refusal(r.cfg.Kafka, r.resource(name), kafka.Read)
 		refusal.Severity = finding.Warning
 		refusal.Problem += ", so rows that are deleted in a gap would stay in it"
@@ -282,7 +285,8 @@ func (r *Rehearsal) compareTopic(name string, access kafka.TopicAccess, settings
 	switch {
 	case access.Partitions <= 0, spec.Partitions <= 0, access.Partitions == int(spec.Partitions), r.Topics.isOwn(name):
 	case r.roles[name] == boundaries:
-		add(finding.Note, "the transaction topic has several partitions; to keep its order walpost uses only the first, unless others have records",
+		add(finding.Note, "the transaction topic has several partitions; "+
+			"to keep its order walpost uses only the first, unless others have records",
 			"if others have records, delete the topic before starting a sink with consistency=transaction")
 	default:
 		add(finding.Note, fmt.Sprintf("the topic has %s, and topic.creation.* asks for %d", finding.Count(access.Partitions, "partition"), spec.Partitions),

@@ -187,13 +187,14 @@ func (t *Topics) isOwn(name string) bool {
 func (t *Topics) spec(name string, adjust func(*cluster.TopicSpec)) (cluster.TopicSpec, error) {
 	creation, err := t.cfg.Topics.Creation(name)
 	spec := cluster.TopicSpec{
-		Name: name, Partitions: creation.Partitions, Replicas: creation.ReplicationFactor, Settings: creation.Configs, Large: true,
+		Name: name, Partitions: creation.Partitions, Replicas: creation.ReplicationFactor,
+		Settings: creation.Configs, Large: true,
 	}
 	// A topic that was deleted comes back with the partitions that somebody had given it.
-	if before := t.Ledger.State(name); spec.Partitions < 0 || before.Compacted && before.Partitions > before.KeyPartitions {
-		if before.Partitions > 0 {
-			spec.Partitions = max(spec.Partitions, before.Partitions)
-		}
+	before := t.Ledger.State(name)
+	grown := before.Compacted && before.Partitions > before.KeyPartitions
+	if grown || spec.Partitions < 0 && before.Partitions > 0 {
+		spec.Partitions = max(spec.Partitions, before.Partitions)
 	}
 	if adjust != nil {
 		adjust(&spec)
@@ -249,12 +250,13 @@ func (t *Topics) create(ctx context.Context, name string, adjust func(*cluster.T
 		if topic, err := t.describeConfirmed(ctx, name); err == nil {
 			return topic, nil
 		}
-		return nil, fmt.Errorf("creating it: %w. Change topic.creation.* to suit the cluster, or create the topic yourself with "+
-			"cleanup.policy=%s", err, spec.Settings[policySetting])
+		return nil, fmt.Errorf("creating it: %w. Change topic.creation.* to suit the cluster, "+
+			"or create the topic yourself with cleanup.policy=%s", err, spec.Settings[policySetting])
 	}
 	created := err == nil
 	if created {
-		t.log.Info("created topic", "topic", name, "partitions", response.NumPartitions, policySetting, spec.Settings[policySetting])
+		t.log.Info("created topic", "topic", name, "partitions", response.NumPartitions,
+			"cleanup.policy", spec.Settings[policySetting])
 	}
 	topic, err := t.describe(ctx, name)
 	for backoff := shortBackoff(); isUnknown(err) && backoff.Wait(ctx); {

@@ -86,7 +86,8 @@ func (s *session) release(ctx context.Context, topic string) error {
 	}
 	for name, topic := range s.state.Topics() {
 		if topic.Compacted && topic.Partitions > topic.KeyPartitions && !strings.HasPrefix(name, "__walpost-") {
-			s.log.Warn("Debezium will spread keys over the partitions that were added, and compaction then keeps their old records", "topic", name)
+			s.log.Warn("Debezium will spread keys over the partitions that were added, "+
+				"and compaction then keeps their old records", "topic", name)
 		}
 	}
 	if err := handSignalsBack(ctx, &s.cfg.Signals, s.log, s.state.Signals.Next); err != nil {
