@@ -58,7 +58,7 @@ func ParseControl(value []byte) (Control, error) {
 }
 
 // Server says which database a connector reads, so that a sink can refuse to write into its own source.
-// A connector publishes it each time it becomes the leader.
+// A connector publishes it each time it becomes the leader, after all that the control topic had lost.
 type Server struct {
 	Connector string `json:"connector"`
 	Prefix    string `json:"prefix"`

@@ -40,10 +40,7 @@ func (s *session) loop(ctx context.Context) error {
 	lingered := time.NewTimer(linger)
 	defer lingered.Stop()
 
-	err := cmp.Or(s.repairTopics(ctx), s.defineNewTables(ctx))
-	if err == nil {
-		err = s.ship(ctx) // The first commit stores the offset, and confirms it.
-	}
+	err := s.firstCommit(ctx)
 	var overdue, announced bool
 	for err == nil {
 		if err = s.attend(ctx); err != nil || (s.releasing && s.between() && !s.snapshotDue && s.replay == nil) {
@@ -97,6 +94,17 @@ func (s *session) loop(ctx context.Context) error {
 		return nil //nolint:nilerr // It failed because it was stopped.
 	}
 	return err
+}
+
+// firstCommit repairs the topics, and stores the offset, which confirms it. The server record comes after the repair,
+// and so tells sinks that the control topic is complete.
+func (s *session) firstCommit(ctx context.Context) error {
+	for _, step := range []func(context.Context) error{s.repairTopics, s.defineNewTables, s.announceServer, s.ship} {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // between reports whether the published stream stands between two transactions.

@@ -118,9 +118,6 @@ func Run(ctx context.Context, cfg *config.Source, log *slog.Logger, memory *Memo
 	if err := s.start(ctx); err != nil {
 		return err
 	}
-	if err := s.announceServer(ctx); err != nil {
-		return err
-	}
 	err := s.supervise(ctx, s.loop)
 	if errors.Is(err, wal.ErrSilent) {
 		memory.strikes++
