@@ -245,7 +245,8 @@ func (a *assembler) advance(t *pendingTransaction, now time.Time) (complete bool
 			return a.finish(t, now)
 		}
 		if e := &p.queue[0]; e.Order != 0 && e.Origin.XID == t.XID {
-			t.bound = max(t.bound, e.Version.Commit+1)                   // An END from an earlier release does not give the base.
+			// An END from an earlier release does not give the base.
+			t.bound = max(t.bound, e.Version.Commit+1)
 			if p.taken.lsn == t.Base+t.LSN && e.Order <= p.taken.order { // sent again after a crash
 				p.drop(sizeOf(e))
 				continue

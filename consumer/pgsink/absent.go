@@ -19,8 +19,6 @@ import (
 const (
 	// keepDeleted is how long after a delete an older event of its key may first be written to another partition.
 	keepDeleted = 24 * time.Hour
-	// awaitDelete is how long after a key's successor the delete of that key may be written.
-	awaitDelete = 2 * time.Minute
 
 	reviewEvery = 30 * time.Second
 	pruneEvery  = time.Hour
@@ -53,18 +51,19 @@ func (k *keySet) refusesAsPruned(en *entry, e *envelope.Event) bool {
 	}
 	if !p.reported {
 		p.reported = true
-		k.log.Info("skipping replayed events of rows that were deleted long ago; "+
-			"to restore rows that are missing, read all of the topic from its beginning, or run walpost verify --repair",
+		k.log.Info("skipping replayed events of rows that were deleted long ago; to restore rows that are missing, "+
+			"read all of the topic from its beginning, or run walpost verify --repair",
 			"table", k.db.readable(k.table.target))
 	}
 	return true
 }
 
-// forgetPruned lets a topic that is read again from its very beginning restore any row, since the deletes come again too.
+// forgetPruned lets a replay of a whole topic restore any row, since the deletes come again too.
 func (s *session) forgetPruned(ctx context.Context) error {
 	_, err := s.db.conn.Exec(ctx, `
 		UPDATE `+s.books.tables+` t SET pruned_commit = 0, pruned_change = 0 WHERE sink = $1 AND pruned_commit <> 0
-		AND NOT EXISTS (SELECT FROM `+s.books.positions+` p WHERE (p.sink, p.topic) = (t.sink, t.topic) AND next_offset > 0)`,
+		AND NOT EXISTS (SELECT FROM `+s.books.positions+` p
+			WHERE (p.sink, p.topic) = (t.sink, t.topic) AND next_offset > 0)`,
 		s.cfg.Name)
 	return err
 }
@@ -78,10 +77,10 @@ type absentReviews struct {
 
 // absentReview is the review of one table. It waits until the sink has passed the ends that the topic had at a time.
 type absentReview struct {
-	table         int32
-	topic, target string
-	at            time.Time
-	ends          []int64
+	table int32
+	topic string
+	at    time.Time
+	ends  []int64
 	// after is the last key that was pruned.
 	after *string
 }
@@ -112,7 +111,8 @@ func (s *session) reviewAbsent(ctx context.Context) error {
 	return nil
 }
 
-// beginReviews adds the tables that have absent rows. The instance that reads a topic's first partition reviews its table.
+// beginReviews adds the tables that have absent rows.
+// The instance that reads a topic's first partition reviews its table.
 func (s *session) beginReviews(ctx context.Context) error {
 	a := &s.reviews
 	var (
@@ -120,9 +120,9 @@ func (s *session) beginReviews(ctx context.Context) error {
 		topics []string
 		row    absentReview
 	)
-	rows, _ := s.db.conn.Query(ctx, "SELECT id, topic, target, now() FROM "+s.books.tables+" t WHERE sink = $1 "+
-		"AND EXISTS (SELECT FROM "+s.books.absent+" WHERE table_id = t.id OFFSET 0)", s.cfg.Name) // ForEachRow returns the error.
-	_, err := pgx.ForEachRow(rows, []any{&row.table, &row.topic, &row.target, &row.at}, func() error {
+	rows, _ := s.db.conn.Query(ctx, "SELECT id, topic, now() FROM "+s.books.tables+" t WHERE sink = $1 "+
+		"AND EXISTS (SELECT FROM "+s.books.absent+" WHERE table_id = t.id OFFSET 0)", s.cfg.Name)
+	_, err := pgx.ForEachRow(rows, []any{&row.table, &row.topic, &row.at}, func() error {
 		waiting := slices.ContainsFunc(a.pending, func(other *absentReview) bool { return other.table == row.table })
 		if !waiting && s.positions.claimOn(partition{row.topic, 0}).epoch != 0 {
 			begun, topics = append(begun, new(row)), append(topics, row.topic)
@@ -147,37 +147,29 @@ func (s *session) beginReviews(ctx context.Context) error {
 }
 
 func (s *session) review(ctx context.Context, r *absentReview) (done bool, _ error) {
-	var (
-		passed    bool
-		displaced *string
-	)
+	var passed bool
 	// While a table is being rebuilt, the sink has not had all of its deletes.
 	err := s.db.conn.QueryRow(ctx, `
 		SELECT NOT EXISTS (SELECT FROM `+s.books.rebuilds+` WHERE (sink, topic) = ($1, $2)) AND NOT EXISTS (
-				SELECT FROM unnest($3::int8[]) WITH ORDINALITY e (end_offset, n)
-				LEFT JOIN `+s.books.positions+` p ON (sink, topic, partition) = ($1, $2, n::int4 - 1)
-				WHERE end_offset > greatest(next_offset, 0)),
-			(SELECT key FROM `+s.books.absent+` WHERE table_id = $4 AND displaced AND since < $5 LIMIT 1)`,
-		s.cfg.Name, r.topic, r.ends, r.table, r.at.Add(-awaitDelete)).Scan(&passed, &displaced)
-	switch a := &s.reviews; {
-	case err != nil || !passed:
+			SELECT FROM unnest($3::int8[]) WITH ORDINALITY e (end_offset, n)
+			LEFT JOIN `+s.books.positions+` p ON (sink, topic, partition) = ($1, $2, n::int4 - 1)
+			WHERE end_offset > greatest(next_offset, 0))`,
+		s.cfg.Name, r.topic, r.ends).Scan(&passed)
+	if err != nil || !passed {
 		return false, err
-	case displaced != nil:
-		return false, s.errDisplaced(r, *displaced)
-	case r.after == nil && time.Now().Before(a.nextPrune[r.table]):
+	}
+	if err := s.confirmDisplaced(ctx, r); err != nil {
+		return false, err
+	}
+	a := &s.reviews
+	if r.after == nil && time.Now().Before(a.nextPrune[r.table]) {
 		return true, nil
-	case a.nextPrune == nil:
+	}
+	if a.nextPrune == nil {
 		a.nextPrune = map[int32]time.Time{}
 	}
-	s.reviews.nextPrune[r.table] = time.Now().Add(pruneEvery)
+	a.nextPrune[r.table] = time.Now().Add(pruneEvery)
 	return s.prune(ctx, r)
-}
-
-func (s *session) errDisplaced(r *absentReview, key string) error {
-	return fmt.Errorf("table %s has one row for keys that are different rows at the source, and so lacks the row (%.200s). "+
-		"Give its key columns the source's types and collations, or configure a key that is unique. "+
-		"Then run `walpost offsets FILE set --sink %s %s=beginning`, and on the target: DELETE FROM %s WHERE table_id = %d AND displaced;",
-		s.db.readable(r.target), strings.ReplaceAll(key, "\t", ", "), s.cfg.Name, r.topic, s.db.readable(s.books.absent), r.table)
 }
 
 // prune removes the next chunk of a table's deleted keys, and reports whether that was the last.
@@ -190,7 +182,8 @@ func (s *session) prune(ctx context.Context, r *absentReview) (done bool, _ erro
 		from = *r.after
 	}
 	// The search needs no lock, however many rows it must pass.
-	rows, _ := s.db.conn.Query(ctx, "SELECT key FROM "+s.books.absent+" WHERE "+due+" AND key >= $1 ORDER BY key LIMIT $2", from, pruneChunk)
+	rows, _ := s.db.conn.Query(ctx, "SELECT key FROM "+s.books.absent+" WHERE "+due+
+		" AND key >= $1 ORDER BY key LIMIT $2", from, pruneChunk)
 	keys, err := pgx.CollectRows(rows, pgx.RowTo[string])
 	if err != nil || len(keys) == 0 {
 		return true, err

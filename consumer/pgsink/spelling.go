@@ -55,7 +55,8 @@ func (k *keySet) probeSpellings(ctx context.Context, state string) error {
 		return en
 	}
 	width := len(p.equality.columns)
-	return k.db.queueRows(ctx, r, func(source string) string { return k.spellingsSQL(p, source, state) }, func(values [][]byte) {
+	sql := func(source string) string { return k.spellingsSQL(p, source, state) }
+	return k.db.queueRows(ctx, r, sql, func(values [][]byte) {
 		en, group := &k.entries[binary.BigEndian.Uint32(values[0])], binary.BigEndian.Uint32(values[1])
 		k.spellings.canonical[en] = rival(en, group, values[2:2+width])
 		if stored := values[2+width:]; stored[0] != nil && holderOf(groups[group]) == nil {

@@ -14,7 +14,8 @@ func drawRespellings(t *rapid.T) (partitions [3][]*envelope.Event, live int) {
 	live = -1
 	for n := range uint64(rapid.IntRange(1, 8).Draw(t, "changes")) {
 		add := func(spelling int, op envelope.Op, xid uint64) {
-			e := &envelope.Event{Op: op, Version: envelope.Version{Commit: n + 1, Change: n + 1}, Origin: envelope.Origin{XID: xid}}
+			version := envelope.Version{Commit: n + 1, Change: n + 1}
+			e := &envelope.Event{Op: op, Version: version, Origin: envelope.Origin{XID: xid}}
 			partitions[spelling] = append(partitions[spelling], e)
 		}
 		next := rapid.IntRange(-1, 2).Draw(t, "spelling")

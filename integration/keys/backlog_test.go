@@ -13,7 +13,8 @@ import (
 // keysOf returns the op and key of each streamed record of a table.
 func keysOf(r *audit.Rig, table string) []string {
 	r.Helper()
-	streamed := slices.DeleteFunc(r.Settled(table), func(e audit.Event) bool { return e.Op == "r" || e.Source.TxID == 0 })
+	unlogged := func(e audit.Event) bool { return e.Op == "r" || e.Source.TxID == 0 }
+	streamed := slices.DeleteFunc(r.Settled(table), unlogged)
 	return audit.Map(streamed, func(e audit.Event) string { return e.Op + " " + string(e.Key) })
 }
 
@@ -44,12 +45,16 @@ func TestABacklogIsKeyedAsItsTableWasThen(t *testing.T) {
 			[]string{`d {"a":2}`, `c {"b":3}`},
 		},
 		{
-			"new_column", "(a)", "(1, 1, 1), (2, 1, 2)", []string{remove, "ALTER TABLE @ ADD id serial;" + rekey + "(id)", another},
+			"new_column", "(a)", "(1, 1, 1), (2, 1, 2)",
+			[]string{remove, "ALTER TABLE @ ADD id serial;" + rekey + "(id)", another},
 			[]string{`d {"a":2}`, `c {"id":2}`},
 		},
 		{
 			"rebuilt", "(a)", "(1, 1, 1)",
-			[]string{"ALTER TABLE @ DROP CONSTRAINT @_pkey", "INSERT INTO @ VALUES (1, 2, 2)", remove, "ALTER TABLE @ ADD PRIMARY KEY (a)"},
+			[]string{
+				"ALTER TABLE @ DROP CONSTRAINT @_pkey", "INSERT INTO @ VALUES (1, 2, 2)", remove,
+				"ALTER TABLE @ ADD PRIMARY KEY (a)",
+			},
 			[]string{`c {"a":1}`, `d {"a":1}`, `u {"a":1}`},
 		},
 		{
@@ -79,7 +84,8 @@ func TestABacklogIsKeyedAsItsTableWasThen(t *testing.T) {
 }
 
 func TestATransactionThatBeganBeforeAChangeOfKeyDoesNotHoldBackTheNewKey(t *testing.T) {
-	r := audit.NewPrivate(t, nil, "CREATE TABLE t (a int PRIMARY KEY, b int NOT NULL); ALTER TABLE t REPLICA IDENTITY FULL")
+	r := audit.NewPrivate(t, nil, `CREATE TABLE t (a int PRIMARY KEY, b int NOT NULL);
+		ALTER TABLE t REPLICA IDENTITY FULL`)
 	r.Start()
 	r.Stop()
 	early := r.DB.Conn(t)
@@ -95,7 +101,9 @@ func TestATransactionThatBeganBeforeAChangeOfKeyDoesNotHoldBackTheNewKey(t *test
 	r.Exec("DELETE FROM t WHERE b = 2")
 	r.Start()
 	r.Equal("the changes", keysOf(r, "t")[1:], []string{`c {"a":1,"b":2}`, `d {"a":1,"b":2}`})
-	r.Await("a topic that replays to the table", func() bool { return slices.Equal(audit.Replay(r.Events("t")), r.Rows("TABLE t")) })
+	r.Await("a topic that replays to the table", func() bool {
+		return slices.Equal(audit.Replay(r.Events("t")), r.Rows("TABLE t"))
+	})
 }
 
 func TestABacklogKeepsTheFormOfTypesThatAreGone(t *testing.T) {
@@ -119,7 +127,8 @@ func TestABacklogKeepsTheFormOfTypesThatAreGone(t *testing.T) {
 		return schema
 	}
 	live, late, last := events[0], events[3], events[4]
-	if late.After != live.After || string(late.Record.Key) != string(live.Record.Key) || schemaOf(late) != schemaOf(live) {
+	sameKey := string(late.Record.Key) == string(live.Record.Key)
+	if late.After != live.After || !sameKey || schemaOf(late) != schemaOf(live) {
 		t.Errorf("the backlog has\n%s\nand the same row had been\n%s", late.Record.Value, live.Record.Value)
 	}
 	if last.After.Int("n") != 7 {

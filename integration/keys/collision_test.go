@@ -20,7 +20,9 @@ func TestRowsThatShareAKeyInsideATransactionAllArrive(t *testing.T) {
 		INSERT INTO seat SELECT pos, pos, v FROM slot`,
 		audit.Partitions(3), withTransactions, properties{"message.key.columns": "public.seat:pos"})
 	r.Start()
-	sinks := []*audit.Sink{startSink(r, "", nil), startSink(r, "", properties{"consistency": "transaction", "delete.mode": "hard"})}
+	sinks := []*audit.Sink{
+		startSink(r, "", nil), startSink(r, "", properties{"consistency": "transaction", "delete.mode": "hard"}),
+	}
 	r.Exec(`CREATE PROCEDURE in_both(sql text) LANGUAGE plpgsql AS $$
 		BEGIN EXECUTE replace(sql, '@', 'slot'); EXECUTE replace(sql, '@', 'seat'); END $$`)
 	for _, change := range []string{
@@ -28,9 +30,11 @@ func TestRowsThatShareAKeyInsideATransactionAllArrive(t *testing.T) {
 		"CALL in_both('UPDATE @ SET pos = pos % 20 + 1')",
 		"CALL in_both('UPDATE @ SET pos = pos + 1')",
 		"INSERT INTO slot VALUES (5, 'duplicate'); INSERT INTO seat VALUES (99, 5, 'duplicate');" +
-			"CALL in_both($$UPDATE @ SET v = 'doomed' WHERE v = 'duplicate'$$); CALL in_both($$DELETE FROM @ WHERE v = 'doomed'$$)",
+			"CALL in_both($$UPDATE @ SET v = 'doomed' WHERE v = 'duplicate'$$);" +
+			"CALL in_both($$DELETE FROM @ WHERE v = 'doomed'$$)",
 		"INSERT INTO slot VALUES (6, 'successor'); DELETE FROM slot WHERE pos = 6 AND v <> 'successor'",
-		"CALL in_both($$UPDATE @ SET pos = 9, v = 'passing' WHERE pos = 8$$); CALL in_both($$UPDATE @ SET pos = 50 WHERE v = 'passing'$$)",
+		"CALL in_both($$UPDATE @ SET pos = 9, v = 'passing' WHERE pos = 8$$);" +
+			"CALL in_both($$UPDATE @ SET pos = 50 WHERE v = 'passing'$$)",
 		"INSERT INTO slot VALUES (60, 'alone'); DELETE FROM slot WHERE pos = 60",
 	} {
 		r.Exec(change)
@@ -54,7 +58,8 @@ func TestSwapsInABacklogShowNoLaterRow(t *testing.T) {
 	r.Start()
 	events := r.Mirrors("slot")
 	later := slices.IndexFunc(events, func(e audit.Event) bool { return e.After.Text("v") == "later" })
-	r.Equal("the topic after the swap", audit.Replay(events[:later]), r.Rows("SELECT 1 AS pos, 'b' AS v UNION SELECT 2, 'a'"))
+	swapped := r.Rows("SELECT 1 AS pos, 'b' AS v UNION SELECT 2, 'a'")
+	r.Equal("the topic after the swap", audit.Replay(events[:later]), swapped)
 }
 
 func TestAShiftBeyondMemoryKeepsEveryRowAndItsCountsAcrossACrash(t *testing.T) {

@@ -31,7 +31,7 @@ func startSink(r *audit.Rig, ddl string, settings properties) *audit.Sink {
 	return sink
 }
 
-// drain waits until the sinks have applied all that the source has committed, and commit nothing more.
+// drain waits until the sinks have applied all that the source has committed.
 func drain(r *audit.Rig, sinks ...*audit.Sink) {
 	r.Helper()
 	r.Flush()
@@ -48,7 +48,8 @@ func behind(r *audit.Rig, sink *audit.Sink) error {
 	stored, err := sink.DB.TryRows(r, "SELECT concat_ws(' ', topic, partition, next_offset) FROM walpost.positions")
 	for topic, partitions := range ends {
 		for number, end := range partitions {
-			if want := fmt.Sprint(topic, " ", number, " ", end.Offset); err == nil && end.Offset > 0 && !slices.Contains(stored, want) {
+			want := fmt.Sprint(topic, " ", number, " ", end.Offset)
+			if err == nil && end.Offset > 0 && !slices.Contains(stored, want) {
 				err = fmt.Errorf("the sink has not reached %s", want)
 			}
 		}

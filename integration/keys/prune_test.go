@@ -15,7 +15,7 @@ import (
 func resend(r *audit.Rig, record *kgo.Record) {
 	r.Helper()
 	client := r.Kafka.Client(r, kgo.RecordPartitioner(kgo.ManualPartitioner()))
-	again := &kgo.Record{Topic: record.Topic, Partition: record.Partition, Key: record.Key, Value: record.Value, Headers: record.Headers}
+	again := &kgo.Record{Topic: record.Topic, Partition: record.Partition, Key: record.Key, Value: record.Value}
 	stack.Check(r, "sending a record again", client.ProduceSync(r.Context(), again).FirstErr())
 }
 

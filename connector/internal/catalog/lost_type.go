@@ -53,7 +53,8 @@ var extensionTypes = []string{"citext", "hstore", "ltree", "geometry", "geograph
 // typeByName stands in for a dropped type. That may have been a domain over a type that still exists, or an enum that
 // another has replaced.
 func (c *Catalog) typeByName(ctx context.Context, conn *pgx.Conn, sent typeName, mod int32) (*Type, error) {
-	const sql = `SELECT t.oid FROM pg_type t JOIN pg_namespace n ON n.oid = typnamespace WHERE (nspname, typname) = ($1, $2)`
+	const sql = `
+		SELECT t.oid FROM pg_type t JOIN pg_namespace n ON n.oid = typnamespace WHERE (nspname, typname) = ($1, $2)`
 	namesake := &Table{Columns: []Column{{TypeMod: mod}}}
 	err := conn.QueryRow(ctx, sql, sent.schema, sent.name).Scan(&namesake.Columns[0].TypeOID)
 	if errors.Is(err, pgx.ErrNoRows) {
@@ -76,7 +77,8 @@ func (c *Catalog) typeByName(ctx context.Context, conn *pgx.Conn, sent typeName,
 	return &t, nil
 }
 
-// unknownType is for a name that no type has any longer. PostgreSQL names an array type after its element, with an underscore.
+// unknownType is for a name that no type has any longer.
+// PostgreSQL names an array type after its element, with an underscore.
 func unknownType(name string, mod int32) *Type {
 	if element, isArray := strings.CutPrefix(name, "_"); isArray {
 		inner := unknownType(element, mod)

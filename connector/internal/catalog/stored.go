@@ -61,7 +61,8 @@ func (c *Catalog) Definition(table *Table) (json.RawMessage, error) {
 	return text, err
 }
 
-// Definitions returns the [Catalog.Definition] that each table has now, or nil if the table is gone or has no valid key rule.
+// Definitions returns the [Catalog.Definition] that each table has now.
+// It gives nil for a table that is gone, or whose key cannot be chosen.
 func (c *Catalog) Definitions(ctx context.Context, conn *pgx.Conn, oids []uint32) ([]json.RawMessage, error) {
 	described, err := c.describeAll(ctx, conn, oids, false)
 	if err != nil {

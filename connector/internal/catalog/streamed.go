@@ -20,8 +20,10 @@ type KeyChange struct {
 	By uint32
 	// Ahead is set if the Relation message lacks a column of today's key, and so lies before the change.
 	Ahead bool
-	// Narrowed is set if the former key still tells rows apart, or was no key. Rebuilt is set if the columns are the same.
-	Narrowed, Rebuilt bool
+	// Narrowed is set if the former key still tells rows apart, or was no key.
+	Narrowed bool
+	// Rebuilt is set if both keys have the same columns.
+	Rebuilt bool
 }
 
 // Streamed describes the table of a Relation message. Names and types come from the message, since the table may have
@@ -110,7 +112,8 @@ func (d *definition) startsWith(indexes []Index) bool {
 		return len(d.indexes) == 0
 	}
 	first := d.indexes[0]
-	return first.Since == indexes[0].Since && first.Primary == indexes[0].Primary && len(first.Columns) == len(indexes[0].Columns)
+	return first.Since == indexes[0].Since && first.Primary == indexes[0].Primary &&
+		len(first.Columns) == len(indexes[0].Columns)
 }
 
 // compareKeys returns nil if the two descriptions of a table have one key, under one index.

@@ -21,7 +21,8 @@ type collisions struct {
 	followed map[uint32]*catalog.Table
 	identity []byte
 
-	// remaining is a row at the key that the present change has left. If it is nil, unknown says whether there may be one.
+	// remaining is a row at the key that the present change has left.
+	// If it is nil, unknown says whether there may be one.
 	remaining tuple.Row
 	unknown   bool
 	// unreadable is the last description whose rows could not be read as they were.
@@ -88,11 +89,14 @@ func (c *collisions) keyOf(table *emit.Table, row tuple.Row) (collision.Key, boo
 }
 
 func hasKey(table *emit.Table, row tuple.Row) bool {
-	return len(row) == len(table.Columns) && !slices.ContainsFunc(table.Key, func(c int) bool { return row[c].Kind != tuple.Text })
+	lacks := func(c int) bool { return row[c].Kind != tuple.Text }
+	return len(row) == len(table.Columns) && !slices.ContainsFunc(table.Key, lacks)
 }
 
 // publishColliding publishes the present change, and after it any row that remains at the key that the change has left.
-func (s *session) publishColliding(ctx context.Context, r *relation, event *plan.Event, reselected []int, messages []wal.Message) error {
+func (s *session) publishColliding(ctx context.Context, r *relation, event *plan.Event, reselected []int,
+	messages []wal.Message,
+) error {
 	remaining, err := s.remainingRow(ctx, r.table, messages)
 	if err != nil {
 		return err

@@ -108,7 +108,8 @@ func (s *session) defineNewTables(ctx context.Context) error {
 	return err
 }
 
-// refreshDefinitions takes a step in bringing the definitions up to date. The stream does so only for tables with changes.
+// refreshDefinitions takes a step in bringing the definitions up to date.
+// The stream does so only for tables with changes.
 func (s *session) refreshDefinitions(ctx context.Context) (err error) {
 	d := &s.definitions
 	if s.state.Position.Commit < d.readAt {
