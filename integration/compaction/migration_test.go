@@ -33,6 +33,10 @@ var (
 	bigFirst    = properties{"table.include.list": `public\.big,public\..*`, "publish.via.partition.root": "true"}
 )
 
+// holdsBig asks whether a snapshot has locked the table big.
+const holdsBig = `SELECT count(*) > 0 FROM pg_locks JOIN pg_stat_activity USING (pid)
+	WHERE relation = 'big'::regclass AND datname = current_database() AND application_name = 'walpost snapshot'`
+
 func fillBig(rows int) string {
 	return fmt.Sprintf(`ALTER TABLE big ALTER pad SET STORAGE PLAIN;
 		INSERT INTO big SELECT n, n, E'row ' || n || E'.\t\\\n', repeat('x', 4200) FROM generate_series(1, %d) n;`, rows)
@@ -143,6 +147,30 @@ func TestSnapshotGoesOnWithTheOtherTablesAfterItsTableIsDropped(t *testing.T) {
 	r.Expect("items", `r {"id":1,"v":"row 1."}`)
 }
 
+func TestSnapshotEndsThoughAMigrationComesWheneverItLocksItsTable(t *testing.T) {
+	t.Parallel()
+	for name, settings := range map[string]properties{"with a stream": {"snapshot.max.threads": "2"}, "alone": initialOnly} {
+		t.Run(name, func(t *testing.T) {
+			r := audit.New(t, keyed+fillBig(bigRows), bigFirst, settings)
+			gate := stall(r)
+			migrate(r, "VACUUM FULL big")
+			gate.open()
+			for round := 0; ; round++ {
+				ended := false
+				stack.Await(t, "the snapshot's lock or its end", func() bool {
+					ended = r.Logged("snapshot finished") || r.Walpost.Exited()
+					return ended || stack.Value[bool](t, r.DB, holdsBig)
+				})
+				if ended {
+					break
+				}
+				migrate(r, []string{"VACUUM FULL big", fmt.Sprintf("ALTER TABLE big ADD extra_%d int", round)}[round%2])
+			}
+			awaitCopy(r, "big", true)
+		})
+	}
+}
+
 // Each attempt is stalled in the middle of the table's only range, and then loses that range to a rewrite.
 func TestSnapshotOfAKeylessTableEndsUnderRepeatedRewrites(t *testing.T) {
 	r := audit.New(t, keyless+fillBig(100), bigFirst)
@@ -167,8 +195,7 @@ func TestSnapshotGivesWayToAnIndexThatIsBuiltConcurrently(t *testing.T) {
 	r := audit.New(t, keyed+fillBig(bigRows)+items(1), bigFirst)
 	gate := stall(r)
 	built := r.Session("SELECT").Go("CREATE INDEX CONCURRENTLY ON items (v)")
-	r.DB.Await(t, `SELECT count(*) = 0 FROM pg_locks JOIN pg_stat_activity USING (pid)
-		WHERE relation = 'big'::regclass AND datname = current_database() AND application_name = 'walpost snapshot'`)
+	r.DB.Await(t, "SELECT NOT ("+holdsBig+")")
 	gate.open()
 	<-built
 	awaitCopy(r, "big", true)
