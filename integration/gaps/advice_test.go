@@ -14,7 +14,8 @@ func TestChangingASettingBackClosesItsGapWithoutASnapshot(t *testing.T) {
 	r.Start()
 	r.Stop()
 	r.Exec("INSERT INTO orders VALUES (2, 'meanwhile')")
-	for property, advice := range map[string]string{"slot.name": "Change slot.name back", "publication.name": "change it back"} {
+	advices := map[string]string{"slot.name": "Change slot.name back", "publication.name": "change it back"}
+	for property, advice := range advices {
 		r.Properties[property] = r.DB.Name + "_other"
 		r.Launch()
 		r.Fails("without a gap", advice)
@@ -52,8 +53,10 @@ func TestAdviceForALostSlotRestoresTablesThatSnapshotsLeaveOut(t *testing.T) {
 		settings properties
 		advice   string
 	}{
-		"no_data":     {noData, "start once with snapshot.mode=when_needed"},
-		"other table": {properties{"snapshot.include.collection.list": "public.fence"}, "Remove snapshot.include.collection.list"},
+		"no_data": {noData, "start once with snapshot.mode=when_needed"},
+		"other table": {
+			properties{"snapshot.include.collection.list": "public.fence"}, "Remove snapshot.include.collection.list",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := audit.New(t, orders, c.settings)
@@ -76,7 +79,8 @@ func TestAdviceForALostSlotRestoresTablesThatSnapshotsLeaveOut(t *testing.T) {
 
 func TestWhenNeededDoesNotReplaceAPublicationThatKeptRowsOut(t *testing.T) {
 	const filtered = "CREATE PUBLICATION pub FOR TABLE orders WHERE (id < 3), fence;"
-	r := audit.New(t, orders+"INSERT INTO orders VALUES (1, 'sent');"+filtered, usePub, properties{"snapshot.mode": "when_needed"})
+	r := audit.New(t, orders+"INSERT INTO orders VALUES (1, 'sent');"+filtered, usePub,
+		properties{"snapshot.mode": "when_needed"})
 	sink := r.NewSink()
 	r.Start()
 	r.Exec("DROP PUBLICATION pub;" + unpublished)

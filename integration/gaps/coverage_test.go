@@ -22,17 +22,20 @@ func TestRowsWrittenWhileTheStreamDidNotCoverATableAreRead(t *testing.T) {
 	)
 	t.Parallel()
 	for name, c := range map[string]struct{ schema, sql string }{
-		"unlogged":                  {text + publishAll, bulk},
-		"unlogged without TOAST":    {numbers + publishAll, bulk},
-		"truncated and unlogged":    {numbers + publishAll, "TRUNCATE t;" + bulk},
-		"unlogged and then emptied": {numbers + publishAll, "ALTER TABLE t SET UNLOGGED; DELETE FROM t; ALTER TABLE t SET LOGGED"},
+		"unlogged":               {text + publishAll, bulk},
+		"unlogged without TOAST": {numbers + publishAll, bulk},
+		"truncated and unlogged": {numbers + publishAll, "TRUNCATE t;" + bulk},
+		"unlogged and then emptied": {
+			numbers + publishAll, "ALTER TABLE t SET UNLOGGED; DELETE FROM t; ALTER TABLE t SET LOGGED",
+		},
 		"unlogged partition": {
 			`CREATE TABLE t (id int PRIMARY KEY, v text) PARTITION BY RANGE (id); CREATE TABLE p PARTITION OF t DEFAULT;
 			CREATE PUBLICATION pub FOR TABLE t, fence WITH (publish_via_partition_root);`,
 			"ALTER TABLE p SET UNLOGGED;" + write + "ALTER TABLE p SET LOGGED",
 		},
 		"partition with its own topic that was detached": {
-			`CREATE TABLE root (id int PRIMARY KEY, v text) PARTITION BY RANGE (id); CREATE TABLE t PARTITION OF root DEFAULT;
+			`CREATE TABLE root (id int PRIMARY KEY, v text) PARTITION BY RANGE (id);
+			CREATE TABLE t PARTITION OF root DEFAULT;
 			CREATE PUBLICATION pub FOR TABLE root, fence;`,
 			"ALTER TABLE root DETACH PARTITION t;" + write + "ALTER TABLE root ATTACH PARTITION t DEFAULT",
 		},
@@ -42,11 +45,19 @@ func TestRowsWrittenWhileTheStreamDidNotCoverATableAreRead(t *testing.T) {
 		},
 		"fewer operations": {
 			listed,
-			"ALTER PUBLICATION pub SET (publish = 'update');" + write + "ALTER PUBLICATION pub SET (publish = 'insert, update, delete, truncate')",
+			"ALTER PUBLICATION pub SET (publish = 'update');" + write +
+				"ALTER PUBLICATION pub SET (publish = 'insert, update, delete, truncate')",
 		},
-		"row filter":  {listed, "ALTER PUBLICATION pub SET TABLE t WHERE (id > 9), fence;" + write + "ALTER PUBLICATION pub SET TABLE t, fence"},
-		"column list": {listed, "ALTER PUBLICATION pub SET TABLE t (id), fence;" + write + "ALTER PUBLICATION pub SET TABLE t, fence"},
-		"other name":  {listed, "ALTER TABLE t RENAME TO u; INSERT INTO u VALUES (2); DELETE FROM u WHERE id = 1; ALTER TABLE u RENAME TO t"},
+		"row filter": {
+			listed, "ALTER PUBLICATION pub SET TABLE t WHERE (id > 9), fence;" + write +
+				"ALTER PUBLICATION pub SET TABLE t, fence",
+		},
+		"column list": {
+			listed, "ALTER PUBLICATION pub SET TABLE t (id), fence;" + write + "ALTER PUBLICATION pub SET TABLE t, fence",
+		},
+		"other name": {
+			listed, "ALTER TABLE t RENAME TO u; INSERT INTO u VALUES (2); DELETE FROM u WHERE id = 1; ALTER TABLE u RENAME TO t",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			runningAndStopped(t, func(t *testing.T, change func(*audit.Rig, ...string)) {
@@ -88,7 +99,8 @@ func TestTableThatCannotBeFollowedIsNamedUntilItIsFixed(t *testing.T) {
 		"unlogged partition": {
 			`CREATE TABLE t (id int PRIMARY KEY) PARTITION BY RANGE (id);
 			CREATE PUBLICATION pub FOR TABLE t, fence WITH (publish_via_partition_root)`,
-			"CREATE UNLOGGED TABLE p PARTITION OF t DEFAULT; INSERT INTO t VALUES (1)", "public.p", "ALTER TABLE p SET LOGGED",
+			"CREATE UNLOGGED TABLE p PARTITION OF t DEFAULT; INSERT INTO t VALUES (1)",
+			"public.p", "ALTER TABLE p SET LOGGED",
 		},
 		"foreign partition": {
 			foreign + `CREATE TABLE t (id int) PARTITION BY RANGE (id);
@@ -101,7 +113,8 @@ func TestTableThatCannotBeFollowedIsNamedUntilItIsFixed(t *testing.T) {
 		},
 		"taken out of the publication": {
 			"CREATE TABLE t (id int PRIMARY KEY); CREATE PUBLICATION pub FOR TABLE t, fence",
-			"ALTER PUBLICATION pub DROP TABLE t; INSERT INTO t VALUES (1)", "ADD TABLE", "ALTER PUBLICATION pub ADD TABLE t",
+			"ALTER PUBLICATION pub DROP TABLE t; INSERT INTO t VALUES (1)",
+			"ADD TABLE", "ALTER PUBLICATION pub ADD TABLE t",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -18,7 +18,8 @@ func TestStoredGeneratedColumnReachesTheReplica(t *testing.T) {
 	sink := r.NewSink()
 	r.Start()
 	sink.Launch("sink")
-	r.Exec("INSERT INTO prices VALUES (2, 20), (3, 30); UPDATE prices SET net = 21 WHERE id = 2; DELETE FROM prices WHERE id = 3")
+	r.Exec("INSERT INTO prices VALUES (2, 20), (3, 30); " +
+		"UPDATE prices SET net = 21 WHERE id = 2; DELETE FROM prices WHERE id = 3")
 	sink.AwaitEqual("prices", "id, net, gross")
 }
 
@@ -43,8 +44,10 @@ func TestGeneratedColumnThatCannotBePublishedIsNamed(t *testing.T) {
 		schema, cause string
 	}{
 		"another's publication": {0, prices + publishAll, "publish_generated_columns = stored"},
-		"virtual":               {0, "CREATE TABLE prices (id int PRIMARY KEY, gross int GENERATED ALWAYS AS (id * 2) VIRTUAL)", "virtual"},
-		"PostgreSQL 15":         {15, prices, "since version 18"},
+		"virtual": {
+			0, "CREATE TABLE prices (id int PRIMARY KEY, gross int GENERATED ALWAYS AS (id * 2) VIRTUAL)", "virtual",
+		},
+		"PostgreSQL 15": {15, prices, "since version 18"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := onVersion(t, c.version, c.schema, usePub)

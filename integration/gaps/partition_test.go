@@ -77,7 +77,8 @@ func TestSubtreeThatIsFilledAndThenAttachedIsRead(t *testing.T) {
 	r.Start()
 	r.Exec(`CREATE TABLE parts.p2 (LIKE sales) PARTITION BY HASH (id);
 		CREATE TABLE parts.p2_a PARTITION OF parts.p2 FOR VALUES WITH (MODULUS 1, REMAINDER 0);
-		INSERT INTO parts.p2 VALUES (21, 'brought'); ALTER TABLE sales ATTACH PARTITION parts.p2 FOR VALUES FROM (20) TO (30)`)
+		INSERT INTO parts.p2 VALUES (21, 'brought');
+		ALTER TABLE sales ATTACH PARTITION parts.p2 FOR VALUES FROM (20) TO (30)`)
 	awaitMirror(r, "sales")
 }
 
@@ -92,8 +93,10 @@ func TestAttachedPartitionWithItsOwnTopicIsReadUnderNoData(t *testing.T) {
 func TestKeylessRootIsReadAgainForAFilledPartitionButNotForAnOrdinaryOne(t *testing.T) {
 	r := audit.New(t, keyless, usePub, noData)
 	r.Start()
-	r.Exec("CREATE TABLE parts.p1 PARTITION OF sales FOR VALUES FROM (10) TO (20); INSERT INTO sales VALUES (11, 'streamed')")
-	r.Exec("CREATE TABLE parts.p3 (LIKE sales); ALTER TABLE sales ATTACH PARTITION parts.p3 FOR VALUES FROM (30) TO (40)")
+	r.Exec("CREATE TABLE parts.p1 PARTITION OF sales FOR VALUES FROM (10) TO (20); " +
+		"INSERT INTO sales VALUES (11, 'streamed')")
+	r.Exec("CREATE TABLE parts.p3 (LIKE sales); " +
+		"ALTER TABLE sales ATTACH PARTITION parts.p3 FOR VALUES FROM (30) TO (40)")
 	r.Exec("CREATE TABLE marker (id int PRIMARY KEY); ALTER PUBLICATION pub ADD TABLE marker")
 	r.AwaitLine("capturing a new table", "public.marker")
 	readsNothing(r)
@@ -125,7 +128,8 @@ func TestRowsThatLeaveARootWithoutAnEventLeaveItsTopic(t *testing.T) {
 
 func TestDroppedPartitionWithItsOwnTopicLeavesTheTopicEmpty(t *testing.T) {
 	runningAndStopped(t, func(t *testing.T, change func(*audit.Rig, ...string)) {
-		r := audit.New(t, sales+"CREATE TABLE p2 PARTITION OF sales DEFAULT; INSERT INTO sales VALUES (21), (22)", truncates)
+		r := audit.New(t, sales+"CREATE TABLE p2 PARTITION OF sales DEFAULT; INSERT INTO sales VALUES (21), (22)",
+			truncates)
 		r.Start()
 		r.AwaitAny("p2")
 		change(r, "DROP TABLE p2")
@@ -158,7 +162,8 @@ func TestPostgreSQL14SendsTheChangesOfAPartitionThatWasWrittenBeforeItWasAttache
 	r := onVersion(t, 14, sales+"CREATE TABLE parts.p2 (LIKE sales INCLUDING ALL)", viaRoot)
 	r.Start()
 	r.Exec("INSERT INTO parts.p2 VALUES (21, 'brought'); INSERT INTO sales VALUES (1, 'streamed')")
-	r.Exec("ALTER TABLE sales ATTACH PARTITION parts.p2 FOR VALUES FROM (20) TO (30); INSERT INTO sales VALUES (22, 'unsent')")
+	r.Exec("ALTER TABLE sales ATTACH PARTITION parts.p2 FOR VALUES FROM (20) TO (30); " +
+		"INSERT INTO sales VALUES (22, 'unsent')")
 	r.AwaitLine("backfill finished", "walpost-attach")
 	r.Exec("INSERT INTO sales VALUES (23, 'streamed')")
 	r.Mirrors("sales")

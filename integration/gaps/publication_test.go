@@ -76,7 +76,8 @@ func TestChangesMadeWithoutThePublicationAreAGapThatEachAdviceCloses(t *testing.
 }
 
 func TestWhenNeededClosesAGapInThePublicationUnaided(t *testing.T) {
-	r := audit.New(t, orders+"INSERT INTO orders VALUES (1, 'sent');"+publishOrders, usePub, properties{"snapshot.mode": "when_needed"})
+	r := audit.New(t, orders+"INSERT INTO orders VALUES (1, 'sent');"+publishOrders, usePub,
+		properties{"snapshot.mode": "when_needed"})
 	sink := r.NewSink()
 	r.Start()
 	sink.Launch("sink")

@@ -14,10 +14,12 @@ const items = "CREATE TABLE items (id int PRIMARY KEY);"
 // neighbours returns two filtered connectors of one publication. The first captures orders, and the second items.
 func neighbours(t *testing.T) (first, second *audit.Rig) {
 	t.Helper()
-	first = audit.New(t, orders+items, noData, properties{"publication.autocreate.mode": "filtered", "table.include.list": "public.orders,public.fence"})
+	first = audit.New(t, orders+items, noData,
+		properties{"publication.autocreate.mode": "filtered", "table.include.list": "public.orders,public.fence"})
 	second = new(*first)
 	name := first.DB.Name + "_b"
-	second.Properties = stack.Merge(first.Properties, properties{"slot.name": name, "topic.prefix": name, "table.include.list": "public.items"})
+	second.Properties = stack.Merge(first.Properties,
+		properties{"slot.name": name, "topic.prefix": name, "table.include.list": "public.items"})
 	return first, second
 }
 

@@ -61,7 +61,8 @@ func Readers(ctx context.Context, conn *pgx.Conn, publication, ownSlot string) (
 func namesPublication(statement, publication string) (names, known bool) {
 	const separators = `'", `
 	_, options, found := strings.Cut(strings.ToLower(statement), "publication_names")
-	if !found || !strings.HasSuffix(strings.TrimRight(options, "; "), ")") || strings.ContainsAny(publication, separators) {
+	if !found || !strings.HasSuffix(strings.TrimRight(options, "; "), ")") ||
+		strings.ContainsAny(publication, separators) {
 		return false, false
 	}
 	for word := range strings.FieldsFuncSeq(options, func(r rune) bool { return strings.ContainsRune(separators, r) }) {
@@ -77,7 +78,8 @@ func namesPublication(statement, publication string) (names, known bool) {
 func AlterUnshared(ctx context.Context, conn *pgx.Conn, publication, ownSlot, statement string) (bool, error) {
 	var done bool
 	err := pgx.BeginFunc(ctx, conn, func(tx pgx.Tx) error {
-		// The application's statements queue behind DDL that waits for a lock, and walpost may be the synchronous standby.
+		// The application's statements queue behind DDL that waits for a lock, and walpost may be the synchronous
+		// standby.
 		if _, err := tx.Exec(ctx, "SET LOCAL lock_timeout = '250ms'; SET LOCAL synchronous_commit = local"); err != nil {
 			return err
 		}

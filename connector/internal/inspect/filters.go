@@ -119,7 +119,8 @@ func (i *inspection) unmatched(list patternList, others map[string]string) error
 		}
 		if at := slices.IndexFunc(list.names.published, pattern.NearMiss); list.hides && at >= 0 {
 			f.Severity = finding.Error
-			f.Problem = fmt.Sprintf("%s in %s matches nothing, so %s would be published", pattern, list.property, list.names.published[at])
+			f.Problem = fmt.Sprintf("%s in %s matches nothing, so %s would be published",
+				pattern, list.property, list.names.published[at])
 		}
 		i.found.Add(f)
 	}

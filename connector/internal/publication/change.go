@@ -203,7 +203,8 @@ func (k *Keeper) trim(ctx context.Context, conn *pgx.Conn, db *database) error {
 		return fmt.Errorf("take tables out of publication %s: %w", db.name, err)
 	}
 	if !done {
-		k.log.Info("leaving tables that are not captured in the publication, since another slot may need them", "sql", statement)
+		k.log.Info("leaving tables that are not captured in the publication, since another slot may need them",
+			"sql", statement)
 		return nil
 	}
 	for _, r := range tables {

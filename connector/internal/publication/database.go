@@ -37,8 +37,9 @@ type definition struct {
 
 // Exists reports whether the database has a publication of that name.
 func Exists(ctx context.Context, conn *pgx.Conn, name string) (bool, error) {
+	const sql = "SELECT EXISTS (SELECT FROM pg_publication WHERE pubname = $1)"
 	var exists bool
-	if err := conn.QueryRow(ctx, "SELECT EXISTS (SELECT FROM pg_publication WHERE pubname = $1)", name).Scan(&exists); err != nil {
+	if err := conn.QueryRow(ctx, sql, name).Scan(&exists); err != nil {
 		return false, fmt.Errorf("look for publication %s: %w", name, err)
 	}
 	return exists, nil
@@ -62,7 +63,8 @@ func readDatabase(ctx context.Context, conn *pgx.Conn, cfg *config.Source) (*dat
 		       pubinsert, pubupdate, pubdelete, pubtruncate,
 		       pg_has_role(pubowner, 'USAGE'), coalesce(obj_description(oid, 'pg_publication') = $2, false)
 		FROM pg_publication p WHERE pubname = $1`, cfg.Publication.Name, postgres.PublicationMark).Scan(
-		&p.oid, &p.xmin, &p.allTables, &p.viaRoot, &p.generated, &p.inserts, &p.updates, &p.deletes, &p.truncates, &p.owned, &p.marked)
+		&p.oid, &p.xmin, &p.allTables, &p.viaRoot, &p.generated,
+		&p.inserts, &p.updates, &p.deletes, &p.truncates, &p.owned, &p.marked)
 	if errors.Is(err, pgx.ErrNoRows) {
 		*p = planned(cfg, db.version)
 	} else if err != nil {

@@ -14,7 +14,8 @@ type Difference struct {
 	Replaced map[uint32]bool
 }
 
-// Compare tells what has happened to a table since its coverage was stored. A release that stored no coverage passes nil.
+// Compare tells what has happened to a table since its coverage was stored. A release that stored no coverage passes
+// nil.
 func (s *Survey) Compare(oid uint32, before *offsets.Coverage) Difference {
 	facts := s.Facts[oid]
 	now := &facts.Coverage
@@ -25,7 +26,7 @@ func (s *Survey) Compare(oid uint32, before *offsets.Coverage) Difference {
 	case before.Publication != now.Publication && s.altered != [2]uint32{before.Publication, now.Publication}:
 		return Difference{Cause: "the publication was altered, and may have left changes out for a while"}
 	case before.Path != now.Path:
-		return Difference{Cause: "the table was out of the publication for a while, or its row filter or column list was changed"}
+		return Difference{Cause: "the table was out of the publication for a while, or its entry there was changed"}
 	case before.Generated < now.Generated:
 		return Difference{Cause: "its earlier rows lack a generated column that is now published"}
 	}

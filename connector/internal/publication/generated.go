@@ -61,8 +61,10 @@ func (k *Keeper) generatedReveals(ctx context.Context, conn *pgx.Conn, db *datab
 		SELECT g.attrelid, g.attname::text, source.attname::text
 		FROM pg_attrdef def
 		JOIN pg_attribute g ON (g.attrelid, g.attnum) = (adrelid, adnum) AND g.attgenerated = 's'
-		JOIN pg_depend d ON (d.classid, d.objid, d.refclassid, d.refobjid) = ('pg_attrdef'::regclass, def.oid, 'pg_class'::regclass, adrelid)
-		JOIN pg_attribute source ON (source.attrelid, source.attnum) = (adrelid, d.refobjsubid) AND source.attnum <> adnum`
+		JOIN pg_depend d
+			ON (d.classid, d.objid, d.refclassid, d.refobjid) = ('pg_attrdef'::regclass, def.oid, 'pg_class'::regclass, adrelid)
+		JOIN pg_attribute source ON (source.attrelid, source.attnum) = (adrelid, d.refobjsubid)
+		WHERE source.attnum <> adnum`
 	captured := map[uint32]*relation{}
 	for _, r := range db.filter(isCaptured) {
 		captured[r.OID] = r
@@ -84,8 +86,9 @@ func (k *Keeper) generatedReveals(ctx context.Context, conn *pgx.Conn, db *datab
 			reveals = true
 			k.warn(finding.Finding{
 				Check: finding.Columns, Property: "column.exclude.list", Table: r.String(), Column: column,
-				Problem: "the column is computed from the hidden column " + source + ", so walpost does not publish generated columns",
-				Cure:    "exclude or mask it too",
+				Problem: "the column is computed from the hidden column " + source +
+					", so walpost does not publish generated columns",
+				Cure: "exclude or mask it too",
 			})
 		}
 		return errors.Join(sourceErr, err)
@@ -108,7 +111,9 @@ func (k *Keeper) reviewGenerated(db *database, r *relation) error {
 		if err != nil {
 			return err
 		}
-		f := finding.Finding{Check: finding.Columns, Property: "column.exclude.list", Table: r.String(), Column: column, Cure: otherwise}
+		f := finding.Finding{
+			Check: finding.Columns, Property: "column.exclude.list", Table: r.String(), Column: column, Cure: otherwise,
+		}
 		switch {
 		case !captured:
 			continue
@@ -120,7 +125,8 @@ func (k *Keeper) reviewGenerated(db *database, r *relation) error {
 			f.Problem = "PostgreSQL publishes generated columns only since version 18, so the copies lack this one"
 		default:
 			f.Problem = "the publication leaves out generated columns, so the copies lack this one"
-			f.Cure, f.SQL = otherwise+"; or, if all of the publication's readers can take the column, run", []string{db.generatedStatement()}
+			f.Cure += "; or, if all of the publication's readers can take the column, run"
+			f.SQL = []string{db.generatedStatement()}
 		}
 		k.warn(f)
 		r.unsent = joinLines(r.unsent, f)

@@ -53,7 +53,8 @@ func (db *database) hazard(r *relation) hazard {
 		return hazard{"a deferrable primary key, which is no replica identity", run, better}
 	case strict && r.identity == identityFull && len(r.virtual) > 0:
 		return hazard{"REPLICA IDENTITY FULL and a virtual generated column", "give it a primary key, and " + run, "DEFAULT"}
-	case strict && !db.publication.generated && (r.identity == identityFull && len(r.stored) > 0 || r.identity == identityDefault && r.storedInKey):
+	case strict && !db.publication.generated &&
+		(r.identity == identityFull && len(r.stored) > 0 || r.identity == identityDefault && r.storedInKey):
 		return hazard{has: "a generated column in its replica identity", cure: "use a publication WITH (publish_generated_columns = stored)"}
 	}
 	return db.restrictionHazard(r)

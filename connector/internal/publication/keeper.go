@@ -131,7 +131,8 @@ func (k *Keeper) admit(db *database, streams bool) error {
 	if streams && db.publication.oid == 0 && k.resumed {
 		// Creating it again would hide the gap: PostgreSQL 18 passes over the changes made meanwhile without an error.
 		gone := fmt.Errorf("%w: %s was dropped or renamed, and slot %s cannot be read without it. "+
-			"If publication.name was changed, change it back. Otherwise create the publication again", ErrGone, db.name, k.cfg.Slot.Name)
+			"If publication.name was changed, change it back. Otherwise create the publication again",
+			ErrGone, db.name, k.cfg.Slot.Name)
 		if k.rehearsal == nil {
 			return gone
 		}
@@ -227,7 +228,8 @@ func (k *Keeper) tables(db *database) ([]Table, error) {
 		if grants := db.grants(r); len(grants) > 0 && !k.isSignalTable(r) {
 			f := finding.Finding{
 				Check: finding.Grants, Table: r.String(), SQL: grants,
-				Problem: "the role may not read a captured table, which snapshots, backfills and unchanged large values need",
+				Problem: "the role may not read a captured table, " +
+					"which snapshots, backfills and unchanged large values need",
 			}
 			if read && !slices.Contains(k.last, r.Table) && k.rehearsal == nil {
 				k.cannotFollow(r, f)

@@ -20,15 +20,19 @@ type Origin struct {
 	Truncated bool
 	// Unused is set if the heap has never had a row, and its file comes from VACUUM FULL or CLUSTER.
 	Unused bool
-	// Attached is set if the heap or an ancestor has become a partition since the horizon, and may have had rows by then.
+	// Attached is set if the heap or an ancestor has become a partition since the horizon, and may have had rows by
+	// then.
 	Attached bool
-	// New is set if the heap was created since the horizon, and Rewritten if it has another file already, as after SET LOGGED.
+	// New is set if the heap was created since the horizon, and Rewritten if it has another file already, as after SET
+	// LOGGED.
 	New, Rewritten bool
 }
 
-// originsQuery rests on three details of PostgreSQL. Each only proves a heap harmless, so a miss costs no more than a read.
+// originsQuery rests on three details of PostgreSQL. Each only proves a heap harmless, so a miss costs no more than a
+// read.
 //
-// TRUNCATE numbers the new files of a table and its TOAST table or index in a row, while a rewrite creates two types in between.
+// TRUNCATE numbers the new files of a table and its TOAST table or index in a row, while a rewrite creates two types in
+// between.
 //
 // VACUUM FULL counts the rows, while TRUNCATE and SET LOGGED leave reltuples of an empty table at -1. ANALYZE counts
 // too, so the statistics must agree that no row was ever inserted.
@@ -54,7 +58,8 @@ SELECT c.oid, c.oid::regclass::text, c.xmin,
 FROM pg_class c JOIN pg_attribute born ON (born.attrelid, born.attnum) = (c.oid, -1), horizon
 WHERE c.oid = ANY ($1) AND c.relkind = 'r' ORDER BY c.oid`
 
-// Origins describes those of the heaps that still exist. It takes no lock. Horizon is that of an earlier [Survey], or zero.
+// Origins describes those of the heaps that still exist. It takes no lock. Horizon is that of an earlier [Survey], or
+// zero.
 func Origins(ctx context.Context, conn *pgx.Conn, heaps []uint32, horizon uint32) ([]Origin, error) {
 	if len(heaps) == 0 {
 		return nil, nil
@@ -75,7 +80,8 @@ func (o Origin) Empty(ctx context.Context, conn *pgx.Conn) (bool, error) {
 // KeptRows reports whether the heap certainly has a row from before horizon. No such row outlasts a TRUNCATE,
 // and SET LOGGED gives every row a new xmin.
 func (o Origin) KeptRows(ctx context.Context, conn *pgx.Conn, horizon uint32) (bool, error) {
-	sql := "SELECT EXISTS (SELECT FROM (SELECT xmin AS xid FROM ONLY " + o.Name + " LIMIT 1000) s WHERE age(xid) > age($1::xid))"
+	sql := "SELECT EXISTS (SELECT FROM (SELECT xmin AS xid FROM ONLY " + o.Name + " LIMIT 1000) s " +
+		"WHERE age(xid) > age($1::xid))"
 	return probe[bool](ctx, conn, sql, horizon)
 }
 
@@ -84,7 +90,8 @@ func (o Origin) Bounds(ctx context.Context, conn *pgx.Conn) (string, error) {
 	return probe[string](ctx, conn, "SELECT coalesce(pg_get_partition_constraintdef($1), '')", o.OID)
 }
 
-// probe returns the value of a query that locks a table, or the zero value if the table is locked, closed to us or gone.
+// probe returns the value of a query that locks a table, or the zero value if the table is locked, closed to us or
+// gone.
 func probe[T any](ctx context.Context, conn *pgx.Conn, sql string, argument uint32) (T, error) {
 	var value, zero T
 	err := pgx.BeginFunc(ctx, conn, func(tx pgx.Tx) error {

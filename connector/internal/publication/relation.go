@@ -23,7 +23,8 @@ type relation struct {
 
 	// file is its relfilenode, and toast the OID of its TOAST table.
 	file, toast uint32
-	// attachedBy and movedBy are the transactions that put it under its parent, and into its schema if that is published.
+	// attachedBy and movedBy are the transactions that put it under its parent, and into its schema if that is
+	// published.
 	attachedBy, movedBy uint32
 
 	// The OIDs of the publication's entries for it and for its schema, or zero.
@@ -96,11 +97,13 @@ func isCaptured(r *relation) bool { return r.captured }
 const relationsQuery = `
 SELECT c.oid, n.nspname, c.relname, quote_ident(n.nspname), quote_ident(c.relname),
        coalesce(h.inhparent, 0), c.relkind = 'p', c.relpersistence = 'u' OR c.relkind = 'f', c.relkind = 'f',
-       CASE WHEN c.relhassubclass AND c.relkind = 'r' THEN ARRAY(SELECT inhrelid FROM pg_inherits WHERE inhparent = c.oid ORDER BY 1) END,
+       CASE WHEN c.relhassubclass AND c.relkind = 'r'
+            THEN ARRAY(SELECT inhrelid FROM pg_inherits WHERE inhparent = c.oid ORDER BY 1) END,
        c.relfilenode, c.reltoastrelid, coalesce(h.xmin, '0'),
        coalesce(CASE WHEN s.oid IS NOT NULL THEN (
            SELECT d.xmin FROM pg_depend d
-           WHERE (classid, objid, refclassid) = ('pg_class'::regclass, c.oid, 'pg_namespace'::regclass) LIMIT 1) END, '0'),
+           WHERE (classid, objid, refclassid) = ('pg_class'::regclass, c.oid, 'pg_namespace'::regclass)
+           LIMIT 1) END, '0'),
        coalesce(l.oid, 0), coalesce(s.oid, 0),
        pg_has_role(c.relowner, 'USAGE'), has_schema_privilege(n.oid, 'USAGE'),
        coalesce(has_any_column_privilege(c.oid, 'SELECT'), false),
@@ -132,7 +135,8 @@ func readRelations(ctx context.Context, conn *pgx.Conn, db *database) ([]*relati
 	}
 	parents, children := map[*relation]uint32{}, map[*relation][]uint32{}
 	byOID := map[uint32]*relation{}
-	rows, _ := conn.Query(ctx, fmt.Sprintf(relationsQuery, schemaEntries), db.publication.oid) // CollectRows reports the error
+	sql := fmt.Sprintf(relationsQuery, schemaEntries)
+	rows, _ := conn.Query(ctx, sql, db.publication.oid) // CollectRows reports the error
 	all, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (*relation, error) {
 		r, parent, heirs := &relation{}, uint32(0), []uint32(nil)
 		err := row.Scan(&r.OID, &r.Schema, &r.Name, &r.schemaSQL, &r.nameSQL,

@@ -67,9 +67,10 @@ func (k *Keeper) reviewOperations(db *database) {
 	}
 	f := finding.Finding{
 		Check: finding.Publication, Property: "publication.name",
-		Problem: "the publication leaves out operations (" + strings.Join(lacking, ", ") + "), so copies of its tables will drift",
-		Cure:    "list them in skipped.operations if that is meant, or run",
-		SQL:     []string{"ALTER PUBLICATION " + db.name + " SET (publish = 'insert, update, delete, truncate');"},
+		Problem: "the publication leaves out operations (" + strings.Join(lacking, ", ") +
+			"), so copies of its tables will drift",
+		Cure: "list them in skipped.operations if that is meant, or run",
+		SQL:  []string{"ALTER PUBLICATION " + db.name + " SET (publish = 'insert, update, delete, truncate');"},
 	}
 	if lacking[0] == "truncate" { // The catalog shows a truncate too.
 		k.warn(f)

@@ -22,7 +22,8 @@ type Survey struct {
 
 	// existing holds the OIDs of all tables, in order.
 	existing []uint32
-	// altered is the publication's xmin before and after the keeper turned generated columns on, which loses no changes.
+	// altered is the publication's xmin before and after the keeper turned generated columns on, which loses no
+	// changes.
 	altered [2]uint32
 	marked  bool
 }

@@ -52,7 +52,8 @@ func (k *Keeper) reviewStorage(db *database, r *relation) {
 	}
 	if r.foreign {
 		f.Problem = "a partition or child of a captured table is a foreign table, so its changes cannot be sent"
-		f.Cure, f.SQL = "leave "+published.String()+" out with the table filters, or move the rows into an ordinary table", nil
+		f.Cure = "leave " + published.String() + " out with the table filters, or move the rows into an ordinary table"
+		f.SQL = nil
 	}
 	k.cannotFollow(published, f)
 }
@@ -90,8 +91,9 @@ func (k *Keeper) reviewChildren(r *relation) {
 	}
 	f := finding.Finding{
 		Check: finding.Publication, Property: "table.include.list", Table: r.String(),
-		Problem: "rows of a captured table are stored in tables that inherit from it, and are not sent since those are not captured",
-		Cure:    "include " + finding.Some(missed),
+		Problem: "rows of a captured table are stored in tables that inherit from it, " +
+			"and are not sent since those are not captured",
+		Cure: "include " + finding.Some(missed),
 	}
 	switch len(missed) {
 	case 0:

@@ -51,7 +51,9 @@ func (s *session) compareCoverage(ctx context.Context, t publication.Table) erro
 }
 
 // judge returns why a table must be read again whole, or else a TRUNCATE that the stream must yet confirm.
-func (s *session) judge(ctx context.Context, table *offsets.Table, d publication.Difference) (string, *offsets.Truncation, error) {
+func (s *session) judge(
+	ctx context.Context, table *offsets.Table, d publication.Difference,
+) (string, *offsets.Truncation, error) {
 	deletes := !s.cfg.Events.Skipped[envelope.OpTruncate]
 	switch {
 	case d.Cause != "":
@@ -59,7 +61,8 @@ func (s *session) judge(ctx context.Context, table *offsets.Table, d publication
 	case d.Removed && deletes:
 		return "a partition was dropped or detached", nil, nil
 	case d.Removed:
-		s.log.Warn("a partition was dropped or detached, and the copies keep its rows since skipped.operations skips truncates",
+		s.log.Warn("a partition was dropped or detached, and the copies keep its rows "+
+			"since skipped.operations skips truncates",
 			"table", table.String())
 	}
 	origins, err := publication.Origins(ctx, s.conn, slices.Collect(maps.Keys(d.Replaced)), s.state.Attached)
@@ -152,7 +155,8 @@ func (s *session) noteTruncate(oid uint32) {
 	s.describedRoot = nil
 	s.truncatedBy[oid] = s.transaction.XID
 	for _, table := range s.captured {
-		if c := table.Coverage; table.OID == oid && c != nil && c.Truncation != nil && c.Truncation.XID == s.transaction.XID {
+		c := table.Coverage
+		if table.OID == oid && c != nil && c.Truncation != nil && c.Truncation.XID == s.transaction.XID {
 			c.Truncation = nil
 			s.state.Touch(table)
 		}

@@ -56,7 +56,8 @@ func (s *session) canResume(ctx context.Context, system wal.System, slot *wal.Sl
 	case found == (gap{}):
 		return true, nil
 	case found.kafkaLost && s.cfg.Snapshot.Mode != config.SnapshotNoData:
-		s.log.Warn("Kafka was set back; taking a new snapshot", "position", s.state.Position.String(), "cause", found.cause)
+		s.log.Warn("Kafka was set back; taking a new snapshot",
+			"position", s.state.Position.String(), "cause", found.cause)
 		return false, nil
 	case s.snapshotsAtGaps():
 		s.log.Warn("the stored position is gone; taking a new snapshot, as snapshot.mode=when_needed asks",
@@ -100,7 +101,8 @@ func (s *session) gapError(found gap) error {
 		ways = "To start afresh with a snapshot, start once with snapshot.mode=when_needed. " +
 			"Under no_data a reset of the offsets takes no snapshot, so the copies would stay wrong"
 	case found.undecodable:
-		ways = "Drop the slot with `SELECT pg_drop_replication_slot(" + postgres.Literal(s.cfg.Slot.Name) + ");` and run " +
+		ways = "Drop the slot with `SELECT pg_drop_replication_slot(" + postgres.Literal(s.cfg.Slot.Name) +
+			");` and run " +
 			"`walpost offsets FILE reset` to start afresh with a snapshot, or set snapshot.mode=when_needed"
 	default:
 		ways = "To start afresh with a snapshot, run `walpost offsets FILE reset`, or set snapshot.mode=when_needed"
@@ -111,7 +113,8 @@ func (s *session) gapError(found gap) error {
 	if found.fix != "" {
 		ways = found.fix + ". " + ways
 	}
-	return fmt.Errorf("cannot go on from the stored position %s without a gap: %s. %s", s.state.Position, found.cause, ways)
+	return fmt.Errorf("cannot go on from the stored position %s without a gap: %s. %s",
+		s.state.Position, found.cause, ways)
 }
 
 // stopAtGap ends the session at a gap that only the stream shows. The offset keeps the error for `walpost status`,
@@ -136,7 +139,8 @@ func (s *session) unexpected(ctx context.Context, m *wal.Message) error {
 			return err
 		}
 		return s.stopAtGap(ctx, gap{undecodable: true, cause: fmt.Sprintf(
-			"slot %s holds changes from before publication %s existed or while it was dropped or renamed, and PostgreSQL cannot send those",
+			"slot %s holds changes from before publication %s existed or while it was dropped or renamed, "+
+				"and PostgreSQL cannot send those",
 			s.cfg.Slot.Name, s.cfg.Publication.Name)})
 	case wal.BeginPrepare, wal.CommitPrepared, wal.RollbackPrepared:
 		return fmt.Errorf("slot %s has two_phase, and so sends prepared transactions, which walpost does not read. "+
@@ -169,13 +173,15 @@ func (s *session) publicationGap(ctx context.Context) (gap, error) {
 		return gap{}, err
 	}
 	found := gap{
-		cause: fmt.Sprintf("the publication no longer exists: %s was dropped or renamed, and changes made without it cannot be streamed", name),
-		fix:   "If publication.name was changed, change it back", undecodable: true,
+		cause: fmt.Sprintf("the publication no longer exists: %s was dropped or renamed, "+
+			"and changes made without it cannot be streamed", name),
+		fix: "If publication.name was changed, change it back", undecodable: true,
 	}
 	for table := range s.state.All() {
 		// The publication that walpost would create has neither, and so would publish what they kept out.
 		if table.Coverage != nil && table.Coverage.Restricted {
-			found.fix += ". Otherwise first create the publication again, with the row filter or column list that it had for " + table.String()
+			found.fix += ". Otherwise first create the publication again, " +
+				"with the row filter or column list that it had for " + table.String()
 			return found, s.gapError(found)
 		}
 	}
@@ -218,7 +224,8 @@ func (s *session) notYet(system wal.System, slot *wal.Slot) error {
 		return nil
 	case system.Standby && !o.Standby && (otherCluster || slot == nil || slot.Synced && slot.Invalid()):
 		// A slot that was made here would hold the standby's log, and the primary's dead rows, for ever.
-		return fmt.Errorf("%w: %s is a standby without a usable slot %s, and the stored position is in a primary's slot. "+
+		return fmt.Errorf("%w: %s is a standby without a usable slot %s, "+
+			"and the stored position is in a primary's slot. "+
 			"To stream from this standby instead, run `walpost offsets FILE reset`", fault.ErrNotYet, s.db.Host, o.Slot)
 	case otherCluster:
 		return nil
@@ -251,25 +258,43 @@ func (s *session) logGap(ctx context.Context, system wal.System) (gap, error) {
 	o := &s.state.Offset
 	switch {
 	case o.Slot != s.cfg.Slot.Name:
-		return gap{cause: fmt.Sprintf("it is a position in slot %s, and slot.name is now %s", o.Slot, s.cfg.Slot.Name), fix: "Change slot.name back"}, nil
+		return gap{
+			cause: fmt.Sprintf("it is a position in slot %s, and slot.name is now %s", o.Slot, s.cfg.Slot.Name),
+			fix:   "Change slot.name back",
+		}, nil
 	case o.Database != s.cfg.Database.Name:
-		return gap{cause: fmt.Sprintf("it is a position in database %s, and database.dbname is now %s", o.Database, s.cfg.Database.Name), fix: "Change database.dbname back"}, nil
+		return gap{
+			cause: fmt.Sprintf("it is a position in database %s, and database.dbname is now %s",
+				o.Database, s.cfg.Database.Name),
+			fix: "Change database.dbname back",
+		}, nil
 	case o.SystemID != "" && o.SystemID != system.ID:
-		return gap{cause: fmt.Sprintf("this is another cluster, with system id %s and not %s", system.ID, o.SystemID), fix: wrongServer}, nil
+		return gap{
+			cause: fmt.Sprintf("this is another cluster, with system id %s and not %s", system.ID, o.SystemID),
+			fix:   wrongServer,
+		}, nil
 	case o.Timeline != 0 && o.Timeline != system.Timeline:
 		fork, descends, err := s.replication.Fork(ctx, system, o.Timeline)
 		switch {
 		case err != nil:
 			return gap{}, err
 		case !descends:
-			return gap{cause: fmt.Sprintf("the server is on timeline %d, which does not descend from timeline %d", system.Timeline, o.Timeline), fix: wrongServer}, nil
+			return gap{
+				cause: fmt.Sprintf("the server is on timeline %d, which does not descend from timeline %d",
+					system.Timeline, o.Timeline),
+				fix: wrongServer,
+			}, nil
 		case offsets.Between(fork).Compare(o.Position) < 0:
 			return gap{cause: fmt.Sprintf("the server's timeline %d forked from timeline %d at %s, so the topics may hold changes that it never had "+
 				"(synchronized_standby_slots prevents that)", system.Timeline, o.Timeline, fork)}, nil
 		}
 	}
 	if offsets.Between(system.End).Compare(o.Position) < 0 {
-		return gap{cause: fmt.Sprintf("the server's log ends at %s, so it was restored from a backup or is a standby that lags", system.End), fix: wrongServer}, nil
+		return gap{
+			cause: fmt.Sprintf("the server's log ends at %s, so it was restored from a backup or is a standby that lags",
+				system.End),
+			fix: wrongServer,
+		}, nil
 	}
 	return gap{}, nil
 }
@@ -301,7 +326,8 @@ func (s *session) slotGap(slot *wal.Slot, debezium *inheritance) gap {
 		if debezium != nil {
 			cause += ", or Debezium let its driver confirm it while idle, as releases before 3.4 do"
 		}
-		return gap{cause: cause, fix: "If Kafka lost nothing and nothing that is captured changed in between, set offset.mismatch.strategy=trust_slot"}
+		return gap{cause: cause, fix: "If Kafka lost nothing and nothing that is captured changed in between, " +
+			"set offset.mismatch.strategy=trust_slot"}
 	}
 	s.state.Position, s.state.Last = offsets.Between(slot.Confirmed), offsets.Commit{LSN: slot.Confirmed}
 	return gap{}

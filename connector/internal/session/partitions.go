@@ -63,7 +63,8 @@ func (s *session) noticeShortLived(ctx context.Context, oid uint32) error {
 		s.describedRoot = s.captured[at]
 	}
 	seenTo := func() bool {
-		return root.OID == 0 || s.yetToBeRead(root) || slices.ContainsFunc(root.Coverage.Heaps, func(h offsets.Heap) bool { return h.OID == oid })
+		return root.OID == 0 || s.yetToBeRead(root) ||
+			slices.ContainsFunc(root.Coverage.Heaps, func(h offsets.Heap) bool { return h.OID == oid })
 	}
 	if root == nil || facts != nil || seenTo() {
 		return nil

@@ -22,7 +22,9 @@ func commits(t *rapid.T, from, to offsets.LSN, epoch int64) []offsets.Commit {
 
 // published returns the transactions of which anything lies at or before a position.
 func published(log []offsets.Commit, position offsets.Position) []offsets.Commit {
-	return slices.DeleteFunc(slices.Clone(log), func(c offsets.Commit) bool { return offsets.Begin(c.LSN).Compare(position) > 0 })
+	return slices.DeleteFunc(slices.Clone(log), func(c offsets.Commit) bool {
+		return offsets.Begin(c.LSN).Compare(position) > 0
+	})
 }
 
 func TestReplayFindsAGapExactlyIfThePublishedHistoryDiffers(t *testing.T) {

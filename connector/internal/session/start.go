@@ -133,7 +133,8 @@ func (s *session) resume(ctx context.Context, tables []publication.Table, debezi
 	return snapshot.Notify(ctx, s.emitter, "SKIPPED")
 }
 
-// compareUnread looks for missed changes in the known tables that snapshot.include.collection.list keeps from a snapshot.
+// compareUnread looks for missed changes in the known tables that snapshot.include.collection.list keeps from a
+// snapshot.
 func (s *session) compareUnread(ctx context.Context, tables []publication.Table) error {
 	for _, t := range tables {
 		wanted, err := s.cfg.ReadsUnasked(t.Schema, t.Name)
@@ -161,8 +162,10 @@ func (s *session) startAfresh(ctx context.Context, system wal.System, slot *wal.
 	}
 	if slot != nil {
 		s.log.Info("using a slot that already exists", "slot", slot.Name, "lsn", slot.Confirmed)
-		// A server that was restored from a copy of its files has the same id and timeline, and a slot that is further back.
-		otherLog := s.state.SystemID != system.ID || s.state.Timeline != system.Timeline || slot.Confirmed < s.state.Previous
+		// A server that was restored from a copy of its files has the same id and timeline, and a slot that is further
+		// back.
+		otherLog := s.state.SystemID != system.ID || s.state.Timeline != system.Timeline ||
+			slot.Confirmed < s.state.Previous
 		s.state.Restart(slot.Confirmed, otherLog)
 		return nil
 	}

@@ -189,7 +189,9 @@ func oidsOf(tables []publication.Table) []uint32 {
 // welcome has a new table read: beside the stream, once that has come to now, if it can be, and else by a snapshot.
 // A floor follows either, since the topic may hold the rows of an earlier table of that name, or of this one before
 // it missed changes. A table that is known to have missed changes is read whatever snapshot.mode says.
-func (s *session) welcome(ctx context.Context, t publication.Table, described catalog.Description, now offsets.LSN, missed bool) error {
+func (s *session) welcome(
+	ctx context.Context, t publication.Table, described catalog.Description, now offsets.LSN, missed bool,
+) error {
 	wanted, err := s.cfg.ReadsUnasked(t.Schema, t.Name)
 	if err != nil {
 		return err

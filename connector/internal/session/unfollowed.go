@@ -28,10 +28,11 @@ func (s *session) reportUnfollowed() {
 		switch {
 		case !unread(table):
 		case facts.Readable:
-			problems[table] = "the topic lacks rows, since a read of the table has failed; the connector's log has the cause, and it tries again"
+			problems[table] = "the topic lacks rows, since a read of the table has failed; " +
+				"the connector's log has the cause, and it tries again"
 		default:
-			problems[table] = "the stream has missed changes, and the role may not read the table to make up for them; " +
-				"`walpost check` shows the GRANT"
+			problems[table] = "the stream has missed changes, and the role may not read the table " +
+				"to make up for them; `walpost check` shows the GRANT"
 		}
 	}
 	for _, u := range survey.Unfollowed {

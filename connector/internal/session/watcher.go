@@ -34,8 +34,8 @@ type watcher struct {
 	keeper *publication.Keeper
 	last   *publication.Survey
 
-	// found is the latest survey with news, apart from mu so that the loop does not wait for a look. The surveys before it
-	// do not matter: whatever happened to a table has left a trace in the catalog, or showed in the stream.
+	// found is the latest survey with news, apart from mu so that the loop does not wait for a look. The surveys before
+	// it do not matter: whatever happened to a table has left a trace in the catalog, or showed in the stream.
 	found atomic.Pointer[publication.Survey]
 	// horizon is that of the latest survey, and is stored after found.
 	horizon atomic.Uint32

@@ -11,8 +11,9 @@ const undefinedObject = "42704"
 // Fatal reports whether the server has ended the stream with a [NoPublication] message.
 func (m *Message) Fatal() bool { return len(m.data) > 1 }
 
-// notice handles an ErrorResponse or a NoticeResponse. A missing publication becomes a message of the block, so that the
-// loop meets it in order and stores no position beyond it. Any other error is returned, and any other notice is logged.
+// notice handles an ErrorResponse or a NoticeResponse. A missing publication becomes a message of the block, so that
+// the loop meets it in order and stores no position beyond it. Any other error is returned, and any other notice is
+// logged.
 func (s *Stream) notice(block *Block, kind byte, body []byte) error {
 	var response pgproto3.ErrorResponse // A notice has the same fields.
 	if err := response.Decode(body); err != nil {
