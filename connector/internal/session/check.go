@@ -64,7 +64,10 @@ func Check(ctx context.Context, cfg *config.Source, log *slog.Logger) ([]*envelo
 	if s.conn, err = postgres.Connect(ctx, cfg.Database, "check"); err != nil {
 		found.Add(postgres.ConnectionFinding(cfg.Database, err))
 	} else if s.db = postgres.SameServer(cfg.Database, s.conn.PgConn()); cfg.Snapshot.Mode != config.SnapshotInitialOnly {
-		if s.replication, err = wal.Connect(ctx, s.db, log); err != nil {
+		if s.replication, err = wal.Connect(ctx, s.db, log); err == nil {
+			err = s.replication.StayIdle(ctx) // Reading the offsets may wait a minute for a killed producer's transaction.
+		}
+		if err != nil {
 			found.Add(postgres.ConnectionFinding(cfg.Database, err))
 		}
 	}

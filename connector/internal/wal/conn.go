@@ -66,6 +66,14 @@ func Connect(ctx context.Context, db config.Database, log *slog.Logger) (*Conn, 
 	return c, nil
 }
 
+// StayIdle lets the session be idle for any time, which suits one that holds neither lock nor slot.
+func (c *Conn) StayIdle(ctx context.Context) error {
+	if _, err := queryRow(ctx, c.pg, "SET idle_session_timeout = 0"); err != nil {
+		return fmt.Errorf("setting idle_session_timeout: %w", err)
+	}
+	return nil
+}
+
 // Session returns the session, for as long as it is not streaming.
 func (c *Conn) Session() *pgconn.PgConn { return c.pg }
 
