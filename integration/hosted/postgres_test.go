@@ -63,6 +63,9 @@ func TestTheURLOfAHostedServiceWorks(t *testing.T) {
 		CREATE TABLE copies.items (id int PRIMARY KEY, name text, tenant text DEFAULT current_setting('app.tenant'))`)
 	p.sink["connection.url"] += "?sslmode=require&channel_binding=require&require_auth=scram-sha-256&pgbouncer=true" +
 		"&connect_timeout=10&target_session_attrs=read-write&options=" + url.QueryEscape(`-c search_path=copies --app.tenant=big\ shop`)
+	if p.target.Server.Version(t) >= 17 {
+		p.sink["connection.url"] += "&sslnegotiation=direct"
+	}
 	p.sink["collection.name.format"] = "${source.table}"
 	p.source["database.channelBinding"] = "require"
 	run := p.start("run")

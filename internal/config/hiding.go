@@ -2,6 +2,7 @@ package config
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 )
@@ -9,16 +10,26 @@ import (
 // A slip in a list of what to hide publishes data, which cannot be taken back. So these lists refuse what other lists
 // take as part of a name: a separator other than the comma, and a second value for the same key.
 
-// hidingLists are the lists of regular expressions that hide data, each with the number of parts in the names that
-// it matches.
-var hidingLists = []struct {
+// hidingList is a list of regular expressions that hides data, with the number of parts in the names that it matches.
+type hidingList struct {
 	property *regexp.Regexp
 	parts    int
-}{
+}
+
+var hidingLists = []hidingList{
 	{regexp.MustCompile(`^(schema|message\.prefix)\.exclude\.list$`), 1},
 	{regexp.MustCompile(`^table\.exclude\.list$`), 2},
 	{regexp.MustCompile(`^column\.(exclude\.list$|mask\.|truncate\.)`), 3},
 }
+
+// HidesData reports whether a connector's property is a list of what to keep from Kafka.
+func HidesData(name string) bool {
+	return hidingOption.MatchString(name) || slices.ContainsFunc(hidingLists, func(list hidingList) bool {
+		return list.property.MatchString(name)
+	})
+}
+
+var hidingOption = regexp.MustCompile(`^transforms\..*\.(exclude|blacklist|fields|headers)$`)
 
 // checkHidingPatterns refuses the slips in a list of regular expressions, if it is one that hides data.
 func (s *settings) checkHidingPatterns(name string) {

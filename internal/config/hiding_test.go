@@ -59,7 +59,8 @@ func TestAPatternThatWasMeantForANameIsANearMiss(t *testing.T) {
 		"ssn": true, "users.ssn": true, `"public.users.ssn"`: true, `public\\.users\\.ssn`: true, "public.%.ssn": true,
 		"public.user*.ssn": true, "[public.users.ssn]": true, "shop.public.users.ssn": true,
 		"public.users.spouse ssn": false, "public.users.ssnpublic.users.born": true,
-		"public.users.ssn2": false, "public.people.ssn": false, "public.users.ssn hash": true, `.*\.password`: false,
+		"public.users.snn": true, "public.user.ssn": true, "pubilc.users.ssn": true, `public\.users\.ssns`: true,
+		"public.users.nnn": false, "public.users.ssn2": false, "public.people.ssn": false, "public.users.ssn hash": true, `.*\.password`: false,
 	} {
 		pattern, err := CompilePattern(source, true)
 		if err != nil {
@@ -67,6 +68,14 @@ func TestAPatternThatWasMeantForANameIsANearMiss(t *testing.T) {
 		}
 		if got := pattern.NearMiss("public.users.ssn"); got != want {
 			t.Errorf("%s: got %t", source, got)
+		}
+	}
+}
+
+func TestNamesThatDifferByADigitOrInAShortWordAreNoMisspellings(t *testing.T) {
+	for typed, name := range map[string]string{"t.line1": "t.line2", "t.pos_x": "t.pos_y", "t.id": "t.ip", "": "abc", "t.a_b": "t.ab"} {
+		if misspells(typed, name) {
+			t.Errorf("%q counts as a misspelling of %q", typed, name)
 		}
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/walpost/walpost/internal/config"
 )
 
 // The limits of a request. A connector is stored as one record, and brokers take up to 1 MB by default.
@@ -68,6 +70,23 @@ type properties map[string]*string
 
 const propertiesShape = `{"connector.class": "…", "database.hostname": "…"}`
 
+// refuseRepeatedList refuses a JSON object that has a list of data to hide twice, since only the last would count.
+func refuseRepeatedList(object []byte) error {
+	decoder, seen := json.NewDecoder(bytes.NewReader(object)), map[string]bool{}
+	_, err := decoder.Token() // the brace
+	for err == nil && decoder.More() {
+		var key json.Token
+		key, err = decoder.Token()
+		name, _ := key.(string)
+		if seen[name] && config.HidesData(name) {
+			name, _, _ = strings.Cut(name, ".with.salt.")
+			return refusef(http.StatusBadRequest, "%s is given twice; join the two lists with a comma", name)
+		}
+		seen[name], err = true, errors.Join(err, decoder.Decode(new(json.RawMessage)))
+	}
+	return err
+}
+
 // UnmarshalJSON refuses what is nested.
 func (p *properties) UnmarshalJSON(text []byte) error {
 	var raw map[string]json.RawMessage
@@ -76,6 +95,9 @@ func (p *properties) UnmarshalJSON(text []byte) error {
 	}
 	if len(raw) > maxProperties {
 		return errTooMany
+	}
+	if err := refuseRepeatedList(text); err != nil {
+		return err
 	}
 	*p = make(properties, len(raw))
 	for name, literal := range raw {

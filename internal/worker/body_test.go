@@ -23,3 +23,12 @@ func FuzzABodyIsRefusedOrSurvivesBeingStored(f *testing.F) {
 		}
 	})
 }
+
+func TestAListThatHidesDataMayNotBePostedTwice(t *testing.T) {
+	for name, refused := range map[string]bool{"column.exclude.list": true, "transforms.t.fields": true, "slot.name": false} {
+		err := decode([]byte(`{"`+name+`": "a", "other": 1, "`+name+`": "b"}`), new(properties), "")
+		if (err != nil) != refused {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}
