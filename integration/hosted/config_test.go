@@ -25,6 +25,7 @@ func TestASlipInAListOfColumnsToHidePublishesNothing(t *testing.T) {
 	connect := func(more string) *stack.Process { return stack.StartWalpost(t, "connect", p.sourceFile(more)) }
 	connect("  column.exclude.list:\n    public.people.ssn\n    public.people.born\n").AwaitExit(t, 2, "a dash before each")
 	connect("  column.exclude.list: public.people.ssn born\n").AwaitExit(t, 1, "would be published")
+	connect("  column.exclude.list: public.people.snn\n").AwaitExit(t, 1, "public.people.ssn would be published")
 	connect("  column.mask.with.4.chars: people.ssn\n").AwaitExit(t, 1, "public.people.ssn would be published")
 	if topics := stack.SharedKafka(t).Topics(t, p.db.Name+".public."); len(topics) > 0 {
 		t.Errorf("rows have gone to %s", topics)
