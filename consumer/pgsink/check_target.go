@@ -43,6 +43,9 @@ func (c *checker) checkTarget(ctx context.Context) error {
 	if err == nil && hasBooks && c.client != nil {
 		err = c.checkPositions(ctx, format)
 	}
+	if err == nil && format == bookkeeping.Format {
+		err = c.checkDisplaced(ctx)
+	}
 	filledFrom := map[string]string{}
 	for _, topic := range slices.Sorted(maps.Keys(c.shapes)) {
 		if shape := c.shapes[topic]; err == nil && !shape.Signal && len(shape.Columns) > 0 {

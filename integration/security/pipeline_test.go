@@ -20,7 +20,8 @@ func grant(t *testing.T, prefix, sink string) {
 	}
 	admin := secureKafka(t).Admin(t)
 	for _, acl := range []*kadm.ACLBuilder{
-		prefixed().Topics(prefix+".", "__debezium-heartbeat."+prefix, "__walpost-offsets."+prefix, "__walpost-control."+prefix).
+		prefixed().Topics(prefix+".", "__debezium-heartbeat."+prefix, "__walpost-offsets."+prefix, "__walpost-control."+prefix,
+			"__walpost-requests."+prefix).
 			Operations(kadm.OpCreate, kadm.OpDescribeConfigs, kadm.OpRead, kadm.OpWrite),
 		prefixed().Topics("connect-offsets").Operations(kadm.OpRead),
 		prefixed().TransactionalIDs("walpost." + prefix + ".").Operations(kadm.OpWrite),
