@@ -28,6 +28,26 @@ type control struct {
 	client     *kgo.Client
 	next       map[string]int64 // by topic
 	continuity *continuity
+	// complete has the control topics whose connectors are known to write a server record. An entry is true if the
+	// topic has one. A connector writes that record only after it has sent again what the topic had lost.
+	complete map[string]bool
+}
+
+// expect says that a control topic is to have a server record.
+func (c *control) expect(topic string) {
+	if _, known := c.complete[topic]; !known {
+		c.complete[topic] = false
+	}
+}
+
+// incomplete returns a control topic that is missing or is being filled again, if there is any.
+func (c *control) incomplete() string {
+	for topic, complete := range c.complete {
+		if !complete {
+			return topic
+		}
+	}
+	return ""
 }
 
 func (c *control) follow(topic string) {
@@ -38,6 +58,9 @@ func (c *control) follow(topic string) {
 }
 
 func (c *control) forget(topic string) {
+	if c.complete[topic] {
+		c.complete[topic] = false
+	}
 	delete(c.next, topic)
 	c.client.PurgeTopicsFromConsuming(topic)
 	c.continuity.forget(func(id partitionID) bool { return id.topic == topic })

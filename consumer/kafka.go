@@ -95,7 +95,7 @@ func OpenKafka(ctx context.Context, cfg KafkaConfig) (*Kafka, error) {
 	}
 	k := &Kafka{
 		cfg: cfg, partitions: map[partitionID]*partition{}, topics: newDiscovery(), continuity: newContinuity(),
-		control: control{next: map[string]int64{}, continuity: newContinuity()},
+		control: control{next: map[string]int64{}, continuity: newContinuity(), complete: map[string]bool{}},
 		orphans: orphans{canaries: map[string]time.Time{}},
 	}
 	k.settled = sync.NewCond(&k.mu)
@@ -188,6 +188,9 @@ func (k *Kafka) read(ctx context.Context) (*Batch, error) {
 	}
 	if err == nil {
 		err = k.persist(ctx, k.readControl)
+	}
+	if err == nil && k.control.incomplete() != "" && slices.ContainsFunc(records, k.hasNews) {
+		err = k.awaitControl(ctx)
 	}
 	if err != nil {
 		return nil, err
@@ -294,7 +297,12 @@ func (k *Kafka) readControl(ctx context.Context) error {
 	}
 	known := len(k.news.Tables)
 	err := k.control.catchUp(ctx, waiting, func(record *kgo.Record) error {
-		return readControl(record.Topic, record.Value, k.cfg.Decoder, k.reads, &k.news)
+		servers := len(k.news.Servers)
+		err := readControl(record.Topic, record.Value, k.cfg.Decoder, k.reads, &k.news)
+		if len(k.news.Servers) > servers {
+			k.control.complete[record.Topic] = true
+		}
+		return err
 	})
 	for _, table := range k.news.Tables[known:] {
 		if k.topics.partitions[table.Topic] == 0 {
@@ -302,6 +310,33 @@ func (k *Kafka) readControl(ctx context.Context) error {
 		}
 	}
 	return err
+}
+
+// awaitControl waits until no control topic lacks records. An event that is decoded without its table's schema,
+// or with an older one, may get wrong values.
+func (k *Kafka) awaitControl(ctx context.Context) error {
+	const longestPause, warnEvery = time.Second, 10 * time.Second
+	backoff, warnAt := retry.Backoff{Max: longestPause}, time.Now().Add(longestPause)
+	for k.control.incomplete() != "" {
+		if time.Now().After(warnAt) {
+			warnAt = time.Now().Add(warnEvery)
+			k.cfg.Logger.Warn("waiting for the connector to fill its control topic again; "+
+				"the connector must be running, and this principal needs Read on the topic", "topic", k.control.incomplete())
+		}
+		backoff.Wait(ctx)
+		if err := cmp.Or(ctx.Err(), k.persist(ctx, k.discover), k.persist(ctx, k.readControl)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// hasNews reports whether a record is one to decode, and not a marker or a witness.
+func (k *Kafka) hasNews(record *kgo.Record) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	p := k.partitions[partitionID{record.Topic, record.Partition}]
+	return p != nil && record.Offset >= p.first && !record.Attrs.IsControl()
 }
 
 // take decodes a record into the batch, or into its partition's queue, and moves the partition's position past it.
@@ -312,7 +347,7 @@ func (k *Kafka) take(ctx context.Context, record *kgo.Record, batch *Batch) erro
 	if p == nil {
 		return nil
 	}
-	if record.Offset < p.next { // It was fetched only as a witness, which the next batch is to report.
+	if record.Offset < p.first { // The next batch is to report the witness.
 		k.mu.Lock()
 		defer k.mu.Unlock()
 		p.reported = -1
@@ -346,7 +381,7 @@ func (k *Kafka) decode(ctx context.Context, e *envelope.Event) (isEvent bool, er
 	}
 	if err == nil && e.Origin.Connector != k.topics.lastConnector && k.topics.meet(e.Origin.Connector) {
 		// Its topic is not named after it, so its control topic may be unread.
-		if err := cmp.Or(k.persist(ctx, k.discover), k.persist(ctx, k.readControl)); err != nil {
+		if err := cmp.Or(k.persist(ctx, k.discover), k.persist(ctx, k.readControl), k.awaitControl(ctx)); err != nil {
 			return false, err
 		}
 		return k.decode(ctx, e)

@@ -100,6 +100,7 @@ func (k *Kafka) assign(ctx context.Context, offsets map[string]map[int32]kgo.Off
 				k.assembler.history = ends[id]
 			}
 		}
+		p.first = p.next
 		from := p.next
 		if k.cfg.Resume != nil && from > starts[id] && from <= ends[id] {
 			from-- // Even a partition that stays quiet needs a witness.

@@ -11,7 +11,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/internal/kafka"
+	"github.com/walpost/walpost/internal/request"
 )
 
 // discovery is what is known of the cluster's topics.
@@ -106,6 +108,10 @@ func (k *Kafka) discover(ctx context.Context) error {
 				k.control.forget(name)
 			}
 			k.control.follow(name)
+		}
+		// Only a connector that writes server records has a request topic.
+		if connector, ok := strings.CutPrefix(name, request.Topic("")); ok && k.topics.concerns(connector) {
+			k.control.expect(envelope.ControlTopic(connector))
 		}
 	}
 	return nil

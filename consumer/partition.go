@@ -22,7 +22,9 @@ type partition struct {
 	id partitionID
 	// next is the offset after the last record read, and reported the last that a batch has named.
 	next, reported int64
-	lastDelete     lastDelete
+	// first is the offset at which the reading began. The record before that is fetched only as a witness.
+	first      int64
+	lastDelete lastDelete
 
 	// While transactions are assembled, events wait here for their turn.
 	queue  []envelope.Event

@@ -241,7 +241,7 @@ func TestNewSinkIsRightAfterPartitionsWereAddedAndTombstonesExpired(t *testing.T
 	}
 }
 
-func TestSinkReadsAControlTopicThatLostItsRecords(t *testing.T) {
+func TestSinkWaitsForAControlTopicThatLostItsRecords(t *testing.T) {
 	t.Parallel()
 	for name, harm := range map[string]func(*pipeline, string){
 		"deleted": (*pipeline).deleteTopic,
@@ -259,13 +259,14 @@ func TestSinkReadsAControlTopicThatLostItsRecords(t *testing.T) {
 			p := newPipeline(t, nil, properties{"truncate.mode": "apply"})
 			p.run()
 			p.stopSink()
-			p.change("TRUNCATE items; INSERT INTO items VALUES (200, 'new')")
+			p.change("TRUNCATE items; ALTER TABLE items ADD price numeric(6,2); INSERT INTO items VALUES (200, 'new', 1.25)")
 			p.Stop()
 			harm(p, p.controlTopic())
 			p.startSink()
-			p.awaitReady()
+			p.sink.AwaitLog(t, "waiting for the connector to fill its control topic")
 			p.Start()
 			p.awaitRight()
+			p.awaitRows("SELECT price FROM items WHERE id = 200", "1.25")
 		})
 	}
 }
