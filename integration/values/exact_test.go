@@ -260,6 +260,15 @@ func TestATargetOfTheReleasedSinkGainsItsFieldlessColumns(t *testing.T) {
 	p.awaitEqual("t")
 }
 
+func TestVerifyNamesAColumnThatTheTargetsOwnTypeRounds(t *testing.T) {
+	p := newPipeline(t, "CREATE TABLE t (id int PRIMARY KEY, n numeric); INSERT INTO t VALUES (1, 1.25)")
+	p.target.Exec(t, "CREATE TABLE t (id int PRIMARY KEY, n numeric(3,1))")
+	p.run()
+	if _, output := p.verify(0); !strings.Contains(output, "n is numeric(3,1) on the target") {
+		t.Errorf("the column is not named:\n%s", output)
+	}
+}
+
 func TestVerifyNamesAGeneratedColumnThatIsNotPublished(t *testing.T) {
 	p := newPipeline(t, "CREATE TABLE t (id int PRIMARY KEY, gross int GENERATED ALWAYS AS (id * 2) STORED); INSERT INTO t VALUES (1)")
 	p.Exec("CREATE PUBLICATION " + p.DB.Name + " FOR ALL TABLES")

@@ -91,6 +91,7 @@ func TestAHiddenValueAppearsNowhere(t *testing.T) {
 			p.run()
 			p.Exec(forEach([]string{"t", "strict"}, `INSERT INTO @ (id) VALUES (3); UPDATE @ SET id = 4 WHERE id = 1; DELETE FROM @ WHERE id = 2;
 				INSERT INTO @ (id, note) VALUES (5, repeat('x', 200000)); DELETE FROM @ WHERE id = 5`) + "UPDATE t SET s_0 = NULL, s_20 = NULL")
+			p.assertHidden()
 			snapshot := p.Command("snapshot", `public\.(t|strict)`)
 			p.Exits(snapshot, 0)
 			_, verified := p.verify(0)

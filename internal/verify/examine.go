@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"iter"
+	"slices"
 	"strings"
 
 	"github.com/walpost/walpost/envelope"
@@ -135,32 +136,59 @@ func (c *comparison) examine(ctx context.Context, batch []*suspect) ([]reading, 
 			r.kind = Extra
 		}
 	}
-	for n, column := range c.columns {
-		// A value that the sink did not write, but that equals the source's, is right too, unless it should be hidden.
-		var unlike []int
-		var wanted values
-		for i, r := range readings {
-			if source[i] != nil && target[i] != nil && !same(target[i][n], r.wanted[n]) && (column.Hidden || !same(target[i][n], source[i][n])) {
-				unlike, wanted = append(unlike, i), append(wanted, r.wanted[n])
-			}
-		}
-		if len(unlike) == 0 {
-			continue
-		}
-		if wanted, err = c.target.normalize(ctx, c.target.columns[n], wanted); err != nil {
+	for n := range c.columns {
+		if err := c.examineColumn(ctx, n, readings, source, target); err != nil {
 			return nil, err
-		}
-		for j, i := range unlike {
-			if r := &readings[i]; wanted[j] == nil || !same(target[i][n], wanted[j]) {
-				if r.columns = append(r.columns, column.Name); c.isPlaceholder(target[i][n], source[i][n]) {
-					r.kind = Placeholder
-				} else if r.kind == "" {
-					r.kind = Changed
-				}
-			}
 		}
 	}
 	return readings, nil
+}
+
+// examineColumn adds the nth column to the readings in which it differs.
+func (c *comparison) examineColumn(ctx context.Context, n int, readings []reading, source, target []values) error {
+	column := c.columns[n]
+	var unlike []int
+	var wanted values
+	for i, r := range readings {
+		if source[i] == nil || target[i] == nil || same(target[i][n], r.wanted[n]) {
+			continue
+		}
+		// A value that the sink did not write, but that equals the source's, is right too, unless it should be hidden.
+		if column.Hidden || !same(target[i][n], source[i][n]) {
+			unlike, wanted = append(unlike, i), append(wanted, r.wanted[n])
+		}
+	}
+	if len(unlike) == 0 {
+		return nil
+	}
+	wanted, err := c.target.normalize(ctx, c.target.columns[n], wanted)
+	if err != nil {
+		return err
+	}
+	for j, i := range unlike {
+		if wanted[j] != nil && same(target[i][n], wanted[j]) {
+			c.noteRetyped(n)
+			continue
+		}
+		r := &readings[i]
+		r.columns = append(r.columns, column.Name)
+		if c.isPlaceholder(target[i][n], source[i][n]) {
+			r.kind = Placeholder
+		} else if r.kind == "" {
+			r.kind = Changed
+		}
+	}
+	return nil
+}
+
+// noteRetyped says, once for a column, that its values agree only as the target's other type holds them.
+func (c *comparison) noteRetyped(n int) {
+	from, to := c.source.columns[n], c.target.columns[n]
+	note := fmt.Sprintf("the column %s is %s on the target and %s at the source, and some of its values agree only "+
+		"after that conversion, which may round", from.Name, to.Type, from.Type)
+	if from.Type != to.Type && !slices.Contains(c.result.Notes, note) {
+		c.result.Notes = append(c.result.Notes, note)
+	}
 }
 
 func same(a, b []byte) bool { return (a == nil) == (b == nil) && bytes.Equal(a, b) }
