@@ -26,7 +26,9 @@ func (v view) AwaitVisible(ctx context.Context, conn *pgx.Conn, xids []uint32) e
 	return visibility.AwaitAll(ctx, conn, v.log, xids)
 }
 
-func (v view) Describe(ctx context.Context, conn *pgx.Conn, oid uint32, hidden map[int16][]string) (*verify.Published, error) {
+func (v view) Describe(ctx context.Context, conn *pgx.Conn, oid uint32,
+	hidden map[int16][]string,
+) (*verify.Published, error) {
 	source, err := catalog.New(v.cfg).Current(ctx, conn, oid)
 	if err != nil {
 		return nil, err

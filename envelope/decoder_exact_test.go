@@ -13,19 +13,22 @@ import (
 func exactEvent(d *Decoder, headers ...Header) (*Event, error) {
 	number := &Schema{Type: Int32}
 	d.Describe(&Table{
-		Topic: "t", Schema: "public", Name: "t", Columns: []Column{{Name: "id", Schema: number}, {Name: "n m", Field: "n_m", Schema: number}},
+		Topic: "t", Schema: "public", Name: "t",
+		Columns:   []Column{{Name: "id", Schema: number}, {Name: "n m", Field: "n_m", Schema: number}},
 		Fieldless: []Column{{Name: "p q", Field: "p_q", Type: "public.pair", Position: 2}},
 	})
 	e := &Event{Record: Record{
 		Position: Position{Topic: "t"}, Key: []byte(`{"id":1}`), Headers: headers,
-		Value: []byte(`{"before":{"id":1,"n_m":null},"after":{"id":1,"n_m":null},"source":{"schema":"public","table":"t"},"op":"u"}`),
+		Value: []byte(`{"before":{"id":1,"n_m":null},"after":{"id":1,"n_m":null},` +
+			`"source":{"schema":"public","table":"t"},"op":"u"}`),
 	}}
 	return e, d.Decode(context.Background(), e)
 }
 
 func TestTheExactHeaderReplacesFieldsAndAddsColumns(t *testing.T) {
 	var d Decoder
-	exact := Header{HeaderExact, []byte(`{"key":{"id":"1.0"},"later":[1],"before":{"p_q":null},"after":{"n_m":"NaN","p_q":"(1,\"\")"}}`)}
+	exact := Header{HeaderExact, []byte(`{"key":{"id":"1.0"},"later":[1],` +
+		`"before":{"p_q":null},"after":{"n_m":"NaN","p_q":"(1,\"\")"}}`)}
 	e, err := exactEvent(&d, exact)
 	if err != nil {
 		t.Fatal(err)
@@ -49,7 +52,8 @@ func TestTheExactHeaderReplacesFieldsAndAddsColumns(t *testing.T) {
 }
 
 func TestADamagedExactHeaderIsAnError(t *testing.T) {
-	for _, header := range []string{"", "[]", `{"after":{"id":1}}`, `{"after":{"id":"1"}`, `{"after":{"a\u0000b":"1"}}`, `{"after":null}`} {
+	for _, header := range []string{"", "[]", `{"after":{"id":1}}`, `{"after":{"id":"1"}`, `{"after":{"a\u0000b":"1"}}`,
+		`{"after":null}`} {
 		if _, err := exactEvent(new(Decoder), Header{HeaderExact, []byte(header)}); err == nil {
 			t.Errorf("%s is accepted", header)
 		}

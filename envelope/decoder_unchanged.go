@@ -37,7 +37,8 @@ func (d *Decoder) markUnchanged(e *Event, ours bool) error {
 		d.placeholders = placeholderForms(cmp.Or(string(d.Placeholder), defaultPlaceholder))
 	}
 	for i, c := range e.After.cells {
-		if json := c.field.of(e.After.json); (json[0] == '"' || json[0] == '[' || json[0] == '{') && d.placeholders[string(json)] {
+		json := c.field.of(e.After.json)
+		if (json[0] == '"' || json[0] == '[' || json[0] == '{') && d.placeholders[string(json)] {
 			e.After.cells[i].state = cellUnchanged
 		}
 	}

@@ -61,7 +61,8 @@ func (r Row) Columns() []Column {
 // At returns the value of the column with this index.
 func (r Row) At(i int) Value {
 	c := &r.cells[i]
-	return Value{json: c.field.of(r.json), exact: c.exact.of(r.exact), layout: r.layout, column: int32(i), state: c.state}
+	json, exact := c.field.of(r.json), c.exact.of(r.exact)
+	return Value{json: json, exact: exact, layout: r.layout, column: int32(i), state: c.state}
 }
 
 // Get returns the value of the named column. If there is none, the value's accessors fail.

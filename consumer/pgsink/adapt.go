@@ -17,7 +17,9 @@ type adapter func(dst, text []byte) ([]byte, error)
 
 // Adapter returns the function with which a sink rewrites the text of a source column for a target's column of the
 // given type, or nil if it writes the text as it is.
-func Adapter(ctx context.Context, conn *pgx.Conn, c envelope.Column, typeName string) (func(dst, text []byte) ([]byte, error), error) {
+func Adapter(ctx context.Context, conn *pgx.Conn, c envelope.Column,
+	typeName string,
+) (func(dst, text []byte) ([]byte, error), error) {
 	var m targetMoney
 	err := m.find(ctx, conn, []relationColumn{{Cast: typeName}})
 	return m.adapter(c, typeName), err
@@ -77,7 +79,7 @@ type targetMoney struct {
 	layouts map[string]*money.Layout
 }
 
-// find looks for money in the table's columns. Most tables have only types that are known to hold none, and cost no query.
+// find looks for money in the table's columns. A table that has only common types costs no query.
 func (m *targetMoney) find(ctx context.Context, conn *pgx.Conn, columns []relationColumn) error {
 	var types []string
 	for _, column := range columns {
@@ -115,14 +117,14 @@ func (m *targetMoney) readLocale(ctx context.Context, conn *pgx.Conn) error {
 
 // storable gives a new column of money the type numeric if the target's money has too few fraction digits for it.
 // A composite or range with such money becomes text.
-func (m *targetMoney) storable(ctx context.Context, conn *pgx.Conn, c envelope.Column, storable string) (string, error) {
+func (m *targetMoney) storable(ctx context.Context, conn *pgx.Conn, c envelope.Column, usual string) (string, error) {
 	if c.MoneyDigits == nil {
-		return storable, nil
+		return usual, nil
 	}
 	if err := m.readLocale(ctx, conn); err != nil || m.locale.Digits >= *c.MoneyDigits {
-		return storable, err
+		return usual, err
 	}
-	element, array := strings.CutSuffix(storable, "[]")
+	element, array := strings.CutSuffix(usual, "[]")
 	replacement := "text"
 	if element == "money" {
 		replacement = "numeric"

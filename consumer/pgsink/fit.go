@@ -144,7 +144,7 @@ func (f *fitting) typeColumns(ctx context.Context) (err error) {
 		if slices.ContainsFunc(f.ownColumns(), func(own sourceColumn) bool { return own.name == column.name }) {
 			return fmt.Errorf("the source has a column %s, a name that the sink needs for itself; leave it out with column.exclude.list", c.Name)
 		}
-		if f.t.Write == config.WriteUpsert && isMasked(c) && c.Type != "" && slices.Contains(f.key, c.Name) && slices.Contains(f.recordKey, c.Name) {
+		if f.isMaskedKey(c) {
 			return fmt.Errorf("the key column %s is masked, so the rows cannot be told apart; choose another key "+
 				"with the connector's message.key.columns, or with tables.%s.%s.key", c.Name, f.t.schema, f.t.name)
 		}
@@ -165,8 +165,12 @@ func (f *fitting) typeColumns(ctx context.Context) (err error) {
 	return nil
 }
 
-func isMasked(c envelope.Column) bool {
-	return c.Schema != nil && slices.Contains(c.Schema.Parameters, envelope.Parameter{Name: "masked", Value: "true"})
+// isMaskedKey reports whether rows would be found by a column that is clear in the record key and masked in the row.
+func (f *fitting) isMaskedKey(c envelope.Column) bool {
+	masked := envelope.Parameter{Name: "masked", Value: "true"}
+	return f.t.Write == config.WriteUpsert && c.Type != "" && c.Schema != nil &&
+		slices.Contains(c.Schema.Parameters, masked) && slices.Contains(f.key, c.Name) &&
+		slices.Contains(f.recordKey, c.Name)
 }
 
 // lookUp reads the target's row in the books, if it has one.

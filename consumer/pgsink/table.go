@@ -111,7 +111,8 @@ func (s *session) meet(ctx context.Context, shape *envelope.Table) error {
 	if t.signal = shape.Signal; t.signal || t.id != 0 {
 		return nil
 	}
-	_, err = s.fit(ctx, t, wish{columns: shape.AllColumns(), key: shape.Key, version: shape.Since, whole: true, onlyNew: true})
+	w := wish{columns: shape.AllColumns(), key: shape.Key, version: shape.Since, whole: true, onlyNew: true}
+	_, err = s.fit(ctx, t, w)
 	if _, later := errors.AsType[*misfit](err); later {
 		return nil // It is reported with the first event that it stops.
 	}

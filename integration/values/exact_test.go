@@ -40,9 +40,11 @@ func header(record *kgo.Record, key string) string {
 }
 
 func TestOnlyValuesThatNeedItAreInTheHeader(t *testing.T) {
-	p := newPipeline(t, `CREATE TABLE t (id numeric PRIMARY KEY, span interval, list int[]); ALTER TABLE t REPLICA IDENTITY FULL`)
+	p := newPipeline(t, `CREATE TABLE t (id numeric PRIMARY KEY, span interval, list int[]);
+		ALTER TABLE t REPLICA IDENTITY FULL`)
 	p.Start()
-	p.Exec(`INSERT INTO t VALUES (1, '2 days 03:00', '{1,2}'), (2.50, '1 mon', '{1}'); UPDATE t SET list = '{{1}}', span = NULL WHERE id = 2.5;
+	p.Exec(`INSERT INTO t VALUES (1, '2 days 03:00', '{1,2}'), (2.50, '1 mon', '{1}');
+		UPDATE t SET list = '{{1}}', span = NULL WHERE id = 2.5;
 		DELETE FROM t WHERE id = 2.5`)
 	p.Equal("the headers", p.exactHeaders("t"), []string{
 		"",
@@ -69,7 +71,8 @@ func TestTheHeaderIsLeftOutWhereATransformChangesTheFields(t *testing.T) {
 		transform properties
 		want      string
 	}{
-		"a header is added":     {properties{"type": kafka + "InsertHeader", "header": "h", "value.literal": "v"}, `{"after":{"span":"P1M","p":"(1,a)"}}`},
+		"a header is added": {properties{"type": kafka + "InsertHeader", "header": "h", "value.literal": "v"},
+			`{"after":{"span":"P1M","p":"(1,a)"}}`},
 		"the row is unwrapped":  {properties{"type": "io.debezium.transforms.ExtractNewRecordState"}, ""},
 		"the header is dropped": {properties{"type": kafka + "DropHeaders", "headers": "__walpost.exact"}, ""},
 		"a fieldless column is excluded": {
@@ -77,7 +80,8 @@ func TestTheHeaderIsLeftOutWhereATransformChangesTheFields(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			p := newPipeline(t, pairType+"CREATE TABLE t (id int PRIMARY KEY, span interval, p pair); INSERT INTO t VALUES (1, '1 mon', (1, 'a'))",
+			p := newPipeline(t, pairType+"CREATE TABLE t (id int PRIMARY KEY, span interval, p pair); "+
+				"INSERT INTO t VALUES (1, '1 mon', (1, 'a'))",
 				properties{"transforms": "x"})
 			for option, value := range c.transform {
 				p.Properties["transforms.x."+option] = value
@@ -118,7 +122,8 @@ func TestKeysThatAFieldCannotHoldKeepTheirRowsApart(t *testing.T) {
 				for n, edge := range s.edges {
 					p.Exec(fmt.Sprintf("INSERT INTO %s VALUES (%d, %s)", table, n, literal(edge, s.sqlType)))
 				}
-				changes += fmt.Sprintf("DELETE FROM %[1]s WHERE n = 0; UPDATE %[1]s SET k = %[2]s WHERE n = 1; UPDATE %[1]s SET n = 9 WHERE n = 2;",
+				changes += fmt.Sprintf("DELETE FROM %[1]s WHERE n = 0; UPDATE %[1]s SET k = %[2]s WHERE n = 1; "+
+					"UPDATE %[1]s SET n = 9 WHERE n = 2;",
 					table, literal(s.edges[0], s.sqlType))
 			}
 			p.run()
@@ -158,14 +163,16 @@ func TestAChangeToAFieldlessColumnIsAChange(t *testing.T) {
 	p := newPipeline(t, pairType+"CREATE TABLE t (id int PRIMARY KEY, p pair); ALTER TABLE t REPLICA IDENTITY FULL",
 		properties{"skip.messages.without.change": "true"})
 	p.run()
-	p.Exec("INSERT INTO t VALUES (1, (1, 'a')), (2, (2, 'b')); UPDATE t SET p = (3, 'c') WHERE id = 1; UPDATE t SET p = NULL WHERE id = 2")
+	p.Exec("INSERT INTO t VALUES (1, (1, 'a')), (2, (2, 'b')); UPDATE t SET p = (3, 'c') WHERE id = 1; " +
+		"UPDATE t SET p = NULL WHERE id = 2")
 	p.awaitEqual("t")
 }
 
 func TestBytesThatAreNotUTF8ReachATargetThatTakesThem(t *testing.T) {
 	t.Parallel()
 	const raw = "ENCODING SQL_ASCII LOCALE 'C' TEMPLATE template0"
-	p := between(t, stack.NewDatabase(t, raw), stack.NewDatabase(t, raw), pairType+`CREATE TABLE t (k text PRIMARY KEY, list text[], p pair);
+	p := between(t, stack.NewDatabase(t, raw), stack.NewDatabase(t, raw),
+		pairType+`CREATE TABLE t (k text PRIMARY KEY, list text[], p pair);
 		INSERT INTO t VALUES (E'caf\xe9', ARRAY[E'\xff"\xc3\xa9'], (1, E'\xe9')), (E'caf\xe8', NULL, NULL)`)
 	p.run()
 	p.awaitEqual("t")
@@ -200,7 +207,8 @@ func TestTheLibraryAndTailGiveExactValues(t *testing.T) {
 	tail.AwaitLog(t, "whole=10.0  odd=NaN  p=(1,a)")
 	tail.AwaitLog(t, "id=1  whole=10.0 → 10.00\n")
 
-	source, err := consumer.OpenKafka(t.Context(), consumer.KafkaConfig{Brokers: []string{p.Kafka.Addr}, Topics: []string{p.Topic("t")}})
+	source, err := consumer.OpenKafka(t.Context(),
+		consumer.KafkaConfig{Brokers: []string{p.Kafka.Addr}, Topics: []string{p.Topic("t")}})
 	stack.Check(t, "opening the topic", err)
 	defer source.Close()
 	done := errors.New("the first event was read")
@@ -225,7 +233,8 @@ func TestVerifyFindsAndRepairsALossyCopy(t *testing.T) {
 	p := newPipeline(t, lossyTable+"CREATE TABLE keyed (k varbit PRIMARY KEY); INSERT INTO keyed VALUES ('01')")
 	p.run()
 	p.target.Await(t, "SELECT (SELECT count(*) FROM t) + (SELECT count(*) FROM keyed) = 3")
-	p.target.Exec(t, "UPDATE t SET n = 10.5, span = '32 days 10:30', grid = '{1,2,3,4}' WHERE id = 1; UPDATE keyed SET k = '1'")
+	p.target.Exec(t, "UPDATE t SET n = 10.5, span = '32 days 10:30', grid = '{1,2,3,4}' WHERE id = 1; "+
+		"UPDATE keyed SET k = '1'")
 	differences, _ := p.verify(1)
 	p.Equal("the differences", differences, []string{"keyed 01 missing", "keyed 1 extra", "t 1 changed n,span,grid"})
 	p.verify(0, "--repair")
@@ -270,7 +279,8 @@ func TestVerifyNamesAColumnThatTheTargetsOwnTypeRounds(t *testing.T) {
 }
 
 func TestVerifyNamesAGeneratedColumnThatIsNotPublished(t *testing.T) {
-	p := newPipeline(t, "CREATE TABLE t (id int PRIMARY KEY, gross int GENERATED ALWAYS AS (id * 2) STORED); INSERT INTO t VALUES (1)")
+	p := newPipeline(t, "CREATE TABLE t (id int PRIMARY KEY, gross int GENERATED ALWAYS AS (id * 2) STORED); "+
+		"INSERT INTO t VALUES (1)")
 	p.Exec("CREATE PUBLICATION " + p.DB.Name + " FOR ALL TABLES")
 	p.Properties["publication.autocreate.mode"] = "disabled"
 	p.run()

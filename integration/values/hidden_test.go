@@ -52,10 +52,10 @@ func (p *pipeline) assertHidden(outputs ...string) {
 // secretColumns has a type of each kind of field, and a value of it in which # is the secret.
 var secretColumns = [][2]string{
 	{"text", "#"}, {"varchar(40)", "#"}, {"citext", "#"}, {"bigint", "#"}, {"numeric", "#.50"}, {"numeric(20,2)", "#"},
-	{"money", "#"}, {"double precision", "#"}, {"jsonb", `{"a": #}`}, {"json", "#"}, {"xml", "<a>#</a>"}, {"hstore", "a=>#"},
-	{"bytea", "#"}, {"text[]", "{{#}}"}, {"bigint[]", "{#}"}, {"int8range", "[#,)"}, {"tsvector", "#"}, {"point", "(#,1)"},
-	{"interval", "# microseconds"}, {"uuid", "00000000-0000-0000-0000-000000000000"}, {"label", "#"}, {"label[]", "{#}"},
-	{"pair", "(1,#)"}, {"pair[]", `{"(1,#)"}`}, {"code", "#"}, {"int8multirange", "{[#,)}"},
+	{"money", "#"}, {"double precision", "#"}, {"jsonb", `{"a": #}`}, {"json", "#"}, {"xml", "<a>#</a>"},
+	{"hstore", "a=>#"}, {"bytea", "#"}, {"text[]", "{{#}}"}, {"bigint[]", "{#}"}, {"int8range", "[#,)"},
+	{"tsvector", "#"}, {"point", "(#,1)"}, {"interval", "# microseconds"}, {"ltree", "a#"}, {"label", "#"},
+	{"label[]", "{#}"}, {"pair", "(1,#)"}, {"pair[]", `{"(1,#)"}`}, {"code", "#"}, {"int8multirange", "{[#,)}"},
 }
 
 // secretTables returns two tables whose columns s_… have the secret as their default, and so in every row.
@@ -64,7 +64,8 @@ func secretTables() string {
 	for i, c := range secretColumns {
 		columns += fmt.Sprintf(", s_%d %s DEFAULT %s", i, c[0], literal(c[1], c[0]))
 	}
-	return strings.ReplaceAll(`CREATE EXTENSION hstore; CREATE EXTENSION citext; CREATE TYPE label AS ENUM ('#');
+	return strings.ReplaceAll(`CREATE EXTENSION hstore; CREATE EXTENSION citext; CREATE EXTENSION ltree;
+		CREATE TYPE label AS ENUM ('#');
 		CREATE DOMAIN code AS text DEFAULT '#';`+pairType+`
 		CREATE TABLE t (id int PRIMARY KEY, note text`+columns+`);
 		CREATE TABLE strict (LIKE t INCLUDING ALL); ALTER TABLE t REPLICA IDENTITY FULL;
@@ -80,22 +81,30 @@ func TestAHiddenValueAppearsNowhere(t *testing.T) {
 	} {
 		t.Run(rule, func(t *testing.T) {
 			p := newPipeline(t, secretTables(), properties{
-				rule: `.*\.s_\d+`, "include.unknown.datatypes": fmt.Sprint(i%2 == 0), "provide.transaction.metadata": "true",
-				"notification.enabled.channels": "sink,log", "errors.tolerance": "all", "topic.creation.default.max.message.bytes": "100000",
-				"value.converter.replace.null.with.default": "true", "value.converter.decimal.format": "NUMERIC",
-				"column.propagate.source.type": ".*",
+				rule:                                        `.*\.s_\d+`,
+				"include.unknown.datatypes":                 fmt.Sprint(i%2 == 0),
+				"provide.transaction.metadata":              "true",
+				"notification.enabled.channels":             "sink,log",
+				"errors.tolerance":                          "all",
+				"topic.creation.default.max.message.bytes":  "100000",
+				"value.converter.replace.null.with.default": "true",
+				"value.converter.decimal.format":            "NUMERIC",
+				"column.propagate.source.type":              ".*",
 			})
 			formats["json with schemas"](p)
 			p.Properties["notification.sink.topic.name"] = p.DB.Name + ".notifications"
 			p.Properties["errors.deadletterqueue.topic.name"] = p.DB.Name + ".dead"
 			p.run()
-			p.Exec(forEach([]string{"t", "strict"}, `INSERT INTO @ (id) VALUES (3); UPDATE @ SET id = 4 WHERE id = 1; DELETE FROM @ WHERE id = 2;
-				INSERT INTO @ (id, note) VALUES (5, repeat('x', 200000)); DELETE FROM @ WHERE id = 5`) + "UPDATE t SET s_0 = NULL, s_20 = NULL")
+			p.Exec(forEach([]string{"t", "strict"},
+				`INSERT INTO @ (id) VALUES (3); UPDATE @ SET id = 4 WHERE id = 1; DELETE FROM @ WHERE id = 2;
+				INSERT INTO @ (id, note) VALUES (5, repeat('x', 200000)); DELETE FROM @ WHERE id = 5`) +
+				"UPDATE t SET s_0 = NULL, s_20 = NULL")
 			p.assertHidden()
 			snapshot := p.Command("snapshot", `public\.(t|strict)`)
 			p.Exits(snapshot, 0)
 			_, verified := p.verify(0)
-			p.Equal("the rows", p.target.Rows(t, "SELECT id FROM t UNION ALL SELECT id FROM strict ORDER BY 1"), []string{"3", "3", "4", "4"})
+			p.Equal("the rows", p.target.Rows(t, "SELECT id FROM t UNION ALL SELECT id FROM strict ORDER BY 1"),
+				[]string{"3", "3", "4", "4"})
 			if len(p.Records(p.DB.Name+".dead")) == 0 {
 				t.Error("there is no dead letter to scan")
 			}
@@ -110,22 +119,27 @@ func TestAHiddenValueAppearsNowhere(t *testing.T) {
 func TestAMaskGivesAStringItsAsterisksAndAnyOtherFieldNull(t *testing.T) {
 	for name, format := range formats {
 		t.Run(name, func(t *testing.T) {
-			p := newPipeline(t, `CREATE TABLE t (id int PRIMARY KEY, m_n bigint NOT NULL, m_doc jsonb, m_list text[], m_at timestamptz, m_price numeric);
-				INSERT INTO t VALUES (1, 7, '{"a": 1}', '{a}', now(), 1.50)`, properties{"column.mask.with.4.chars": `.*\.m_.*`})
+			p := newPipeline(t, `CREATE TABLE t (id int PRIMARY KEY, m_n bigint NOT NULL, m_doc jsonb, m_list text[],
+				m_at timestamptz, m_price numeric);
+				INSERT INTO t VALUES (1, 7, '{"a": 1}', '{a}', now(), 1.50)`,
+				properties{"column.mask.with.4.chars": `.*\.m_.*`})
 			format(p)
 			p.run()
 			p.verify(0)
-			p.Equal("the row", p.target.Rows(t, "SELECT m_n, m_doc, m_list, m_at, m_price FROM t"), []string{`NULL|"****"|NULL|****|NULL`})
+			p.Equal("the row", p.target.Rows(t, "SELECT m_n, m_doc, m_list, m_at, m_price FROM t"),
+				[]string{`NULL|"****"|NULL|****|NULL`})
 		})
 	}
 }
 
-const logins = "CREATE TABLE logins (mail text PRIMARY KEY, id int NOT NULL UNIQUE); INSERT INTO logins VALUES ('" + secret + "', 1);"
+const logins = "CREATE TABLE logins (mail text PRIMARY KEY, id int NOT NULL UNIQUE); INSERT INTO logins VALUES ('" +
+	secret + "', 1);"
 
 func TestAHiddenKeyColumnIsRefusedUnlessItsClearKeyIsAccepted(t *testing.T) {
 	for rule, columns := range map[string]string{
-		"column.mask.with.4.chars": `.*\.mail`, "column.mask.hash.v2.MD5.with.salt.x": `.*\.mail`, "column.truncate.to.3.chars": `.*\.mail`,
-		"column.exclude.list": `.*\.mail`, "column.include.list": `.*\.id`,
+		"column.mask.with.4.chars": `.*\.mail`, "column.mask.hash.v2.MD5.with.salt.x": `.*\.mail`,
+		"column.truncate.to.3.chars": `.*\.mail`,
+		"column.exclude.list":        `.*\.mail`, "column.include.list": `.*\.id`,
 	} {
 		t.Run(rule, func(t *testing.T) {
 			p := newPipeline(t, logins, properties{rule: columns})
@@ -163,7 +177,8 @@ func TestAColumnStaysHiddenUnderOtherNames(t *testing.T) {
 	p := newPipeline(t, `CREATE TABLE t (id int PRIMARY KEY, masked text, excluded text);
 		CREATE TABLE sales (id int PRIMARY KEY, masked text, excluded text) PARTITION BY RANGE (id);
 		CREATE TABLE sales_early PARTITION OF sales FOR VALUES FROM (0) TO (10);`,
-		properties{"column.mask.with.4.chars": `public\.(t|sales)\.masked`, "column.exclude.list": `public\.(t|sales)\.excluded`})
+		properties{"column.mask.with.4.chars": `public\.(t|sales)\.masked`,
+			"column.exclude.list": `public\.(t|sales)\.excluded`})
 	insert := func(table string, id int) {
 		p.Exec(fmt.Sprintf("INSERT INTO %s VALUES (%d, '%s', '%[3]s')", table, id, secret))
 	}
@@ -189,13 +204,14 @@ func TestAColumnStaysHiddenUnderOtherNames(t *testing.T) {
 	p.Properties["column.mask.with.4.chars"] = `public\.sales\.masked`
 	p.Start()
 	p.Exec("INSERT INTO u VALUES (4, 'shown', 'b')")
-	if events := p.Settled("u"); !slices.ContainsFunc(events, func(e audit.Event) bool { return e.String() == `c {"id":4,"a":"shown"}` }) {
+	if events := audit.Strings(p.Settled("u")); !slices.Contains(events, `c {"id":4,"a":"shown"}`) {
 		t.Errorf("the events are %v", events)
 	}
 }
 
 func TestATransformThatCannotReachItsColumnIsRefused(t *testing.T) {
-	for class, option := range map[string][2]string{"MaskField": {"fields", "mail"}, "ReplaceField": {"exclude", "after.mail"}} {
+	for class, option := range map[string][2]string{"MaskField": {"fields", "mail"},
+		"ReplaceField": {"exclude", "after.mail"}} {
 		t.Run(class, func(t *testing.T) {
 			p := newPipeline(t, logins, properties{
 				"transforms": "hide", "transforms.hide.type": "org.apache.kafka.connect.transforms." + class + "$Value",

@@ -49,13 +49,15 @@ func between(t *testing.T, source, target *stack.Database, schema string, settin
 var formats = map[string]func(*pipeline){
 	"json": func(*pipeline) {},
 	"json with schemas": func(p *pipeline) {
-		maps.Copy(p.Properties, properties{"key.converter.schemas.enable": "true", "value.converter.schemas.enable": "true"})
+		maps.Copy(p.Properties, properties{"key.converter.schemas.enable": "true",
+			"value.converter.schemas.enable": "true"})
 	},
 	"avro": func(p *pipeline) {
 		registry := srfake.New()
 		p.Cleanup(registry.Close)
 		for _, converter := range []string{"key.converter", "value.converter"} {
-			avro := properties{converter: "io.confluent.connect.avro.AvroConverter", converter + ".schema.registry.url": registry.URL()}
+			avro := properties{converter: "io.confluent.connect.avro.AvroConverter",
+				converter + ".schema.registry.url": registry.URL()}
 			delete(p.Properties, converter+".schemas.enable")
 			maps.Copy(p.Properties, avro)
 			maps.Copy(p.sinkSettings, avro)
@@ -83,7 +85,8 @@ func (p *pipeline) columnsOf(table string) []string {
 // The settings are those under which walpost reads a value that the target must store as text.
 func texts(t *testing.T, conn *pgx.Conn, table string, columns []string) ([]string, error) {
 	t.Helper()
-	sql := "SET search_path = pg_catalog; SET IntervalStyle = iso_8601; SELECT " + strings.Join(columns, ", ") + " FROM public." + table
+	sql := "SET search_path = pg_catalog; SET IntervalStyle = iso_8601; SELECT " + strings.Join(columns, ", ") +
+		" FROM public." + table
 	results, err := conn.PgConn().Exec(t.Context(), sql).ReadAll()
 	if err != nil {
 		return nil, err
@@ -116,7 +119,8 @@ func (p *pipeline) awaitEqual(tables ...string) {
 			}
 			got, err := texts(p.T, target, table, columns)
 			if err == nil && !slices.Equal(got, want) {
-				err = fmt.Errorf("%s: only the source has\n%.2000s\nand only the target\n%.2000s", table, lacking(want, got), lacking(got, want))
+				err = fmt.Errorf("%s: only the source has\n%.2000s\nand only the target\n%.2000s", table,
+					lacking(want, got), lacking(got, want))
 			}
 			return err
 		})
@@ -151,7 +155,8 @@ func (p *pipeline) verify(status int, args ...string) (differences []string, out
 			p.Errorf("verify says of %s: %s", table.Table, table.Reason)
 		}
 		for _, d := range table.Differences {
-			words := []string{strings.TrimPrefix(table.Table, "public."), strings.Join(d.Key, ","), d.Kind, strings.Join(d.Columns, ",")}
+			words := []string{strings.TrimPrefix(table.Table, "public."), strings.Join(d.Key, ","), d.Kind,
+				strings.Join(d.Columns, ",")}
 			differences = append(differences, strings.TrimSpace(strings.Join(words, " ")))
 		}
 	}

@@ -12,35 +12,41 @@ import (
 const moneyTypes = `CREATE DOMAIN price AS money; CREATE TYPE line_item AS (note text, cost price, costs money[]);
 	CREATE TYPE budget AS RANGE (subtype = money);`
 
-const moneyTable = `CREATE TABLE t (id money PRIMARY KEY, p price, list money[], grid money[], prices price[], item line_item,
-	items line_item[], b budget);`
+const moneyTable = `CREATE TABLE t (id money PRIMARY KEY, p price, list money[], grid money[], prices price[],
+	item line_item, items line_item[], b budget);`
 
 // moneyRow inserts an amount into every column. It goes by numeric, whose text has no locale.
 func moneyRow(amount string) string {
-	return fmt.Sprintf(`INSERT INTO t SELECT m, m, ARRAY[m, NULL], ARRAY[[m], [m]], ARRAY[m::price], item, ARRAY[item], budget(m, NULL)
-		FROM (SELECT m, ('$1.00, "x"', m, ARRAY[m])::line_item AS item FROM (SELECT (%s)::numeric::money AS m) m) made;`, amount)
+	return fmt.Sprintf(`INSERT INTO t
+		SELECT m, m, ARRAY[m, NULL], ARRAY[[m], [m]], ARRAY[m::price], item, ARRAY[item], budget(m, NULL)
+		FROM (SELECT (%s)::numeric::money) amount (m),
+			LATERAL (SELECT ('$1.00, "x"', m, ARRAY[m])::line_item) made (item);`, amount)
 }
 
-const amounts = `SELECT id::numeric::float8, p::numeric::float8, list::numeric[]::float8[], grid::numeric[]::float8[], prices[1]::numeric::float8,
-	(item).note, (item).cost::numeric::float8, items[1].costs[1]::numeric::float8, lower(b)::numeric::float8 FROM t ORDER BY id`
+const amounts = `SELECT id::numeric::float8, p::numeric::float8, list::numeric[]::float8[], grid::numeric[]::float8[],
+	prices[1]::numeric::float8, (item).note, (item).cost::numeric::float8, items[1].costs[1]::numeric::float8,
+	lower(b)::numeric::float8 FROM t ORDER BY id`
 
 func TestMoneyKeepsItsAmountBetweenLocales(t *testing.T) {
 	t.Parallel()
 	servers := map[string]*stack.Postgres{"C": stack.SharedPostgres(t)}
 	for _, locale := range []string{"ja_JP", "de_DE", "ar_KW"} { // no fraction, a decimal comma, and three digits
-		servers[locale] = stack.StartPostgres(t, stack.PostgresConfig{Locale: locale, Settings: properties{"lc_monetary": locale + ".UTF-8"}})
+		servers[locale] = stack.StartPostgres(t,
+			stack.PostgresConfig{Locale: locale, Settings: properties{"lc_monetary": locale + ".UTF-8"}})
 	}
 	start := func(t *testing.T, from, to, first string, settings ...properties) *pipeline {
 		t.Helper()
 		t.Parallel()
-		p := between(t, servers[from].NewDatabase(t), servers[to].NewDatabase(t), moneyTypes+moneyTable+moneyRow(first), settings...)
+		p := between(t, servers[from].NewDatabase(t), servers[to].NewDatabase(t), moneyTypes+moneyTable+moneyRow(first),
+			settings...)
 		p.target.Exec(t, moneyTypes)
 		return p
 	}
 
 	for _, c := range []struct{ from, to, amount, unknown string }{
 		{"ja_JP", "ja_JP", "1234", "false"}, {"ja_JP", "de_DE", "1234", "true"}, {"de_DE", "C", "1234.56", "true"},
-		{"C", "de_DE", "1234.56", "false"}, {"ar_KW", "ar_KW", "1234.567", "false"}, {"de_DE", "ar_KW", "1234.56", "false"},
+		{"C", "de_DE", "1234.56", "false"}, {"ar_KW", "ar_KW", "1234.567", "false"},
+		{"de_DE", "ar_KW", "1234.56", "false"},
 	} {
 		t.Run(c.from+" to "+c.to, func(t *testing.T) {
 			p := start(t, c.from, c.to, c.amount, properties{"include.unknown.datatypes": c.unknown})
@@ -49,7 +55,8 @@ func TestMoneyKeepsItsAmountBetweenLocales(t *testing.T) {
 			p.verify(0)
 			p.Equal("the amounts", p.target.Rows(t, amounts), p.DB.Rows(t, amounts))
 
-			p.target.Exec(t, "UPDATE t SET item = NULL, grid = NULL WHERE id::numeric > 0; UPDATE t SET id = 5 WHERE id::numeric < 0")
+			p.target.Exec(t, "UPDATE t SET item = NULL, grid = NULL WHERE id::numeric > 0; "+
+				"UPDATE t SET id = 5 WHERE id::numeric < 0")
 			if differences, _ := p.verify(0, "--repair"); len(differences) != 3 {
 				t.Errorf("verify finds %q", differences)
 			}
@@ -58,7 +65,8 @@ func TestMoneyKeepsItsAmountBetweenLocales(t *testing.T) {
 	}
 
 	t.Run("the field has the amount", func(t *testing.T) {
-		p := start(t, "ja_JP", "C", "1234", properties{"column.include.list": `.*\.id`, "value.converter.decimal.format": "NUMERIC"})
+		p := start(t, "ja_JP", "C", "1234", properties{"column.include.list": `.*\.id`,
+			"value.converter.decimal.format": "NUMERIC"})
 		p.Start()
 		p.Exec(moneyRow("-5"))
 		p.Expect("t", `r {"id":1234.00}`, `c {"id":-5.00}`)
@@ -68,7 +76,8 @@ func TestMoneyKeepsItsAmountBetweenLocales(t *testing.T) {
 		p := start(t, "C", "ja_JP", "12.34")
 		p.run()
 		p.verify(0)
-		p.Equal("the amounts", p.target.Rows(t, "SELECT id, grid, b FROM t"), []string{"12.34|{{12.34},{12.34}}|[$12.34,)"})
+		p.Equal("the amounts", p.target.Rows(t, "SELECT id, grid, b FROM t"),
+			[]string{"12.34|{{12.34},{12.34}}|[$12.34,)"})
 	})
 
 	t.Run("an existing column does not round", func(t *testing.T) {
@@ -87,7 +96,8 @@ func TestMoneyKeepsItsAmountBetweenLocales(t *testing.T) {
 	})
 
 	t.Run("the released connector's records keep their count", func(t *testing.T) {
-		p := start(t, "ja_JP", "ja_JP", "1234", properties{"include.unknown.datatypes": "true", "column.exclude.list": `.*\.grid`})
+		p := start(t, "ja_JP", "ja_JP", "1234",
+			properties{"include.unknown.datatypes": "true", "column.exclude.list": `.*\.grid`})
 		p.Binary = stack.Released(t)
 		p.Start()
 		p.Binary = ""

@@ -38,7 +38,8 @@ var forms = []form{
 	{"arrays", "", "%[1]s[]%.0[2]s", array},
 	{"domains", "CREATE DOMAIN %[2]s AS %[1]s;", "%[2]s%.0[1]s", plain},
 	{"domain_arrays", "CREATE DOMAIN %[2]s AS %[1]s;", "%[2]s[]%.0[1]s", array},
-	{"composites", "CREATE TYPE %[2]s AS (v %[1]s);", "%[2]s%.0[1]s", func(_ int, a, _ string) string { return "ROW(" + a + ")" }},
+	{"composites", "CREATE TYPE %[2]s AS (v %[1]s);", "%[2]s%.0[1]s",
+		func(_ int, a, _ string) string { return "ROW(" + a + ")" }},
 }
 
 // sampler fills a table of each form, with a column for each sample.
@@ -59,7 +60,8 @@ func (s sampler) in(f form) []sample {
 }
 
 func nameOf(s sample) string {
-	return "c_" + strings.NewReplacer(" ", "_", "(", "_", ")", "", ",", "_", `"`, "q").Replace(strings.ToLower(s.sqlType))
+	plain := strings.NewReplacer(" ", "_", "(", "_", ")", "", ",", "_", `"`, "q")
+	return "c_" + plain.Replace(strings.ToLower(s.sqlType))
 }
 
 // schema returns the SQL for the types, and for the tables.
@@ -122,7 +124,8 @@ func (p *pipeline) roundTrip(s sampler) {
 
 	p.Exec(s.inserts(100))
 	p.awaitEqual(tables...)
-	p.Exec(forEach(tables, "UPDATE @ SET touched = 1 WHERE id < 20; DELETE FROM @ WHERE id = 21; UPDATE @ SET id = 99 WHERE id = 2"))
+	p.Exec(forEach(tables, "UPDATE @ SET touched = 1 WHERE id < 20; DELETE FROM @ WHERE id = 21; "+
+		"UPDATE @ SET id = 99 WHERE id = 2"))
 	p.awaitEqual(tables...)
 
 	for _, table := range tables {
@@ -189,7 +192,8 @@ func TestTheSamplesLackNoType(t *testing.T) {
 	}
 	// The types that are left out are for statistics and indexes, and take no input.
 	missing := stack.Column[string](t, db, `SELECT typname::text FROM pg_type
-		WHERE typtype IN ('b', 'r', 'm', 'e') AND typname !~ '^(_|pg_(node_tree|ndistinct|dependencies|mcv_list|brin_)|gtsvector|ghstore)'
+		WHERE typtype IN ('b', 'r', 'm', 'e')
+			AND typname !~ '^(_|pg_(node_tree|ndistinct|dependencies|mcv_list|brin_)|gtsvector|ghstore)'
 			AND oid <> ALL ($1::text[]::regtype[]::oid[])`, sampled)
 	if len(missing) > 0 {
 		t.Errorf("there is no sample of %v", missing)

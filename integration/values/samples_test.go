@@ -73,7 +73,8 @@ func (d dice) zoned() string {
 }
 
 func (d dice) interval() string {
-	return fmt.Sprintf("%+d mons %+d days %+d hours %+d microseconds", d.small()/2*13, d.small(), d.small()*13, d.small()*d.IntN(1e9))
+	return fmt.Sprintf("%+d mons %+d days %+d hours %+d microseconds", d.small()/2*13, d.small(), d.small()*13,
+		d.small()*d.IntN(1e9))
 }
 
 func (d dice) points() string {
@@ -96,8 +97,10 @@ func quoted(text string) string {
 	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(text) + `"`
 }
 
-const userTypes = `CREATE EXTENSION hstore; CREATE EXTENSION citext; CREATE TYPE mood AS ENUM ('good', 'so "so"', 'a,b', 'NULL');
-	CREATE TYPE pair AS (n numeric, s text); CREATE TYPE floats AS RANGE (subtype = float8, multirange_type_name = many_floats);`
+const userTypes = `CREATE EXTENSION hstore; CREATE EXTENSION citext;
+	CREATE TYPE mood AS ENUM ('good', 'so "so"', 'a,b', 'NULL');
+	CREATE TYPE pair AS (n numeric, s text);
+	CREATE TYPE floats AS RANGE (subtype = float8, multirange_type_name = many_floats);`
 
 // builtIn has every type of PostgreSQL, hstore and citext that takes a value.
 var builtIn = []sample{
@@ -135,11 +138,12 @@ var builtIn = []sample{
 	of("time", "24:00:00", "00:00:00").and(dice.clock),
 	of("time(3)", "24:00:00").and(dice.clock),
 	of("timetz", "09:15-03:30", "24:00:00+00", "00:00:00+15:59:59", "01:00+00:00:01").and(dice.zoned),
-	of("timestamp", "294270-01-01", "294247-01-10 04:00:54.775807", "4713-01-01 BC", "infinity", "-infinity").and(dice.timestamp),
+	of("timestamp", "294270-01-01", "294247-01-10 04:00:54.775807", "4713-01-01 BC", "infinity",
+		"-infinity").and(dice.timestamp),
 	of("timestamp(2)", "294276-12-31 23:59:59.99", "1969-12-31 23:59:59.99", "-infinity").and(dice.timestamp),
 	of("timestamptz", "294276-12-31 23:59:59.999999+00", "0044-03-15 12:00+00 BC", "infinity").and(dice.timestamp),
-	of("interval", "1 mon 2 days", "36 hours", "1 day -1 hour", "178000000 years", "2147483647 days", "0", "-0.000001 s",
-		"106751991 days 04:00:54.775807").and(dice.interval),
+	of("interval", "1 mon 2 days", "36 hours", "1 day -1 hour", "178000000 years", "2147483647 days", "0",
+		"-0.000001 s", "106751991 days 04:00:54.775807").and(dice.interval),
 	of("interval year to month", "1 year 2 mons", "0"),
 	of("interval minute to second(1)", "100 hours", "00:05:03.1", "1 day"),
 	of("point", "(NaN,-Infinity)", "(-0,1e300)"),

@@ -100,7 +100,8 @@ func readHashRules(s *settings, hiding map[string]Patterns) []HashRule {
 		} else if columns := s.patterns(name); columns != nil {
 			shown := "column.mask.hash." + parts[0] + ".with.salt.<salt>"
 			hiding[shown] = append(hiding[shown], columns...)
-			rules = append(rules, HashRule{Columns: columns.Match, Algorithm: hashAlgorithms[known], Salt: Secret(parts[1]), V2: v2})
+			rules = append(rules, HashRule{Columns: columns.Match, Algorithm: hashAlgorithms[known],
+				Salt: Secret(parts[1]), V2: v2})
 		}
 	}
 	return rules

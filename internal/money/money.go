@@ -78,8 +78,9 @@ func (l Locale) moved(digits, shift int) Func {
 		}
 		a.scale += shift
 		if !a.rescale(l.Digits) {
-			return dst, fmt.Errorf("an amount of money has more fraction digits than the %d of the target's lc_monetary; "+
-				"give the target database the source's lc_monetary, or change the column to numeric", l.Digits)
+			return dst, fmt.Errorf("an amount of money has more fraction digits than the %d of the target's "+
+				"lc_monetary; give the target database the source's lc_monetary, or change the column to numeric",
+				l.Digits)
 		}
 		return a.append(dst, l.Point), nil
 	}

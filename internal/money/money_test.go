@@ -37,7 +37,8 @@ func TestMoneyKeepsItsAmount(t *testing.T) {
 
 var (
 	item    = &Layout{compositeKind, []*Layout{nil, Scalar, Array}}
-	layouts = []*Layout{Array, item, {arrayKind, []*Layout{item}}, {rangeKind, []*Layout{Scalar}}, {multirangeKind, []*Layout{Scalar}}}
+	layouts = []*Layout{Array, item, {arrayKind, []*Layout{item}}, {rangeKind, []*Layout{Scalar}},
+		{multirangeKind, []*Layout{Scalar}}}
 )
 
 func TestOnlyTheMoneyInAValueIsRewritten(t *testing.T) {

@@ -21,7 +21,8 @@ func (c *comparison) targetName(name string) string {
 	return name
 }
 
-// home returns the target's column for a published one, or nil. The sink follows a column that was renamed on the target.
+// home returns the target's column for a published one, or nil.
+// The sink follows a column that was renamed on the target.
 func (c *comparison) home(name string, published *Published, target *relation, booked *bookedTable) *attribute {
 	if home := target.attribute(c.targetName(name)); home != nil {
 		return home
@@ -33,7 +34,8 @@ func (c *comparison) home(name string, published *Published, target *relation, b
 	})
 }
 
-// neverArrived returns the published columns that the target has never had. The user has dropped any others that it lacks.
+// neverArrived returns the published columns that the target has never had.
+// The user has dropped any others that the target lacks.
 func (c *comparison) neverArrived(published *Published, target *relation, booked *bookedTable) []PublishedColumn {
 	return slices.DeleteFunc(slices.Clone(published.Columns), func(column PublishedColumn) bool {
 		_, had := booked.Columns[c.targetName(column.Name)]
@@ -56,7 +58,8 @@ func (c *comparison) findWholeTarget(ctx context.Context, published *Published) 
 	}
 	lacking := c.neverArrived(published, target, booked)
 	if c.Repair && len(lacking) > 0 {
-		if err := pgx.BeginFunc(ctx, c.target.conn, func(pgx.Tx) error { return c.addColumns(ctx, target, lacking) }); err != nil {
+		add := func(pgx.Tx) error { return c.addColumns(ctx, target, lacking) }
+		if err := pgx.BeginFunc(ctx, c.target.conn, add); err != nil {
 			return nil, nil, err
 		}
 		return c.findTarget(ctx)
@@ -100,7 +103,9 @@ func names(columns []PublishedColumn) []string {
 	return all
 }
 
-func (c *comparison) pairColumns(ctx context.Context, published *Published, source, target *relation, booked *bookedTable) error {
+func (c *comparison) pairColumns(ctx context.Context, published *Published, source, target *relation,
+	booked *bookedTable,
+) error {
 	var dropped []PublishedColumn
 	c.key = make([]PublishedColumn, len(c.result.Key))
 	c.source.key, c.target.key = make([]*attribute, len(c.key)), make([]*attribute, len(c.key))

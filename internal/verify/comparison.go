@@ -170,7 +170,8 @@ func (c *comparison) findTarget(ctx context.Context) (*bookedTable, *relation, e
 	case err != nil:
 		return nil, nil, err
 	case target == nil:
-		return nil, nil, fmt.Errorf("its target %s has been dropped or renamed; the sink fills it again when it runs", booked.Target)
+		return nil, nil, fmt.Errorf("its target %s has been dropped or renamed; the sink fills it again when it runs",
+			booked.Target)
 	case target.attribute(config.CommitColumn) == nil || target.attribute(config.ChangeColumn) == nil:
 		return nil, nil, fmt.Errorf("its target %s lacks the sink's own columns; the sink's log has the SQL to add them", target.Name)
 	}

@@ -104,7 +104,8 @@ func (c *comparison) carry(s *suspect, columns []PublishedColumn, row values) (v
 	for i, column := range columns {
 		var err error
 		if carried[i], err = column.Carry(row[i]); err != nil {
-			return nil, fmt.Errorf("the row with key (%.200s) cannot be published: %w", strings.Join(c.keyTexts(s), ", "), err)
+			return nil, fmt.Errorf("the row with key (%.200s) cannot be published: %w",
+				strings.Join(c.keyTexts(s), ", "), err)
 		}
 	}
 	return carried, nil

@@ -27,7 +27,8 @@ func (c *comparison) repair(ctx context.Context, certain []*suspect) error {
 		limited, cancel := context.WithTimeout(ctx, repairLimit)
 		err := pgx.BeginFunc(limited, c.target.conn, func(pgx.Tx) error { return c.repairBatch(limited, batch) })
 		if cancel(); err != nil {
-			return fmt.Errorf("repairing %d rows, the first with key (%.200s): %w", len(batch), strings.Join(c.keyTexts(batch[0]), ", "), err)
+			return fmt.Errorf("repairing %d rows, the first with key (%.200s): %w", len(batch),
+				strings.Join(c.keyTexts(batch[0]), ", "), err)
 		}
 		c.result.Repaired += int64(len(batch))
 	}
@@ -80,13 +81,15 @@ func (c *comparison) repairBatch(ctx context.Context, batch []*suspect) error {
 	return nil
 }
 
-// holdOffSink begins a transaction's work on the target. The target's triggers and defaults expect the role's own search_path.
+// holdOffSink begins a transaction's work on the target.
+// The target's triggers and defaults expect the role's own search_path.
 func (c *comparison) holdOffSink(ctx context.Context) error {
 	const sql = `SET LOCAL idle_in_transaction_session_timeout = %d; SET CONSTRAINTS ALL DEFERRED; %s;
 		SELECT set_config('search_path', concat_ws(', ', nullif(current_setting('search_path'), ''), %s), true);
 		SELECT pg_advisory_xact_lock(%d)`
 	sink := c.sink.cfg
-	_, err := c.target.conn.Exec(ctx, fmt.Sprintf(sql, repairLimit.Milliseconds(), postgres.ApplicationSearchPath(sink.Database),
+	_, err := c.target.conn.Exec(ctx, fmt.Sprintf(sql, repairLimit.Milliseconds(),
+		postgres.ApplicationSearchPath(sink.Database),
 		postgres.Literal(c.target.searchPath()), postgres.SinkLock(sink.Bookkeeping, sink.Name)))
 	return err
 }

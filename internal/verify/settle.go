@@ -95,7 +95,8 @@ func (c *comparison) report(certain []*suspect) {
 			r.Changed++
 		}
 		if len(r.Differences) < c.Limit {
-			r.Differences = append(r.Differences, Difference{Key: c.keyTexts(s), Kind: s.last.kind, Columns: slices.Clip(s.last.columns)})
+			r.Differences = append(r.Differences,
+				Difference{Key: c.keyTexts(s), Kind: s.last.kind, Columns: slices.Clip(s.last.columns)})
 		}
 	}
 }

@@ -50,7 +50,7 @@ func isEmpty(_ *Scratch, text []byte) bool { return len(text) == 0 }
 // hasOffset reports whether a time with a zone is not in UTC.
 func hasOffset(_ *Scratch, text []byte) bool { return !bytes.HasSuffix(text, []byte("+00")) }
 
-// isClosedRing reports whether a polygon ends on its first point. Its ring is then that of the polygon without the last.
+// isClosedRing reports whether a polygon ends on its first point, and so has the ring of a shorter polygon.
 func isClosedRing(s *Scratch, text []byte) bool {
 	xy, err := s.coordinates(text, 64)
 	n := len(xy)

@@ -66,7 +66,8 @@ func interval(digits int, v *config.Values) *Converter {
 	}
 	switch {
 	case v.Time == config.TimeStructured:
-		c := structure("time.StructuredDuration", "", from(func(s *Scratch, v period) (datum, error) { return v.structured(s, digits) }),
+		toStruct := from(func(s *Scratch, v period) (datum, error) { return v.structured(s, digits) })
+		c := structure("time.StructuredDuration", "", toStruct,
 			optional("years", envelope.Int32), optional("months", envelope.Int32), optional("days", envelope.Int32),
 			optional("hours", envelope.Int32), optional("minutes", envelope.Int32), optional("seconds", envelope.Int64),
 			optional("nanos", envelope.Int32), optional("precision", envelope.Int32)).withZero("PT0S")
@@ -74,7 +75,8 @@ func interval(digits int, v *config.Values) *Converter {
 	case v.IntervalAsString:
 		return logical(envelope.String, "time.Interval", from(toIntervalString)).withDefaults("PT0S")
 	}
-	return logical(envelope.Int64, "time.MicroDuration", from(toMicroDuration)).withDefaults("PT0S").mergesIf(losesParts)
+	c := logical(envelope.Int64, "time.MicroDuration", from(toMicroDuration))
+	return c.withDefaults("PT0S").mergesIf(losesParts)
 }
 
 // toMicroDuration counts a month as 30.4375 days.

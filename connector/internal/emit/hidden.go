@@ -5,7 +5,8 @@ import (
 	"github.com/walpost/walpost/connector/internal/plan"
 )
 
-// keepHidden returns the table with every column hidden that a rule hid before a rename, and remembers the hidden columns.
+// keepHidden returns the table with every column hidden that a rule hid before a rename.
+// It also remembers the columns that are hidden now.
 func (e *Emitter) keepHidden(source *catalog.Table) (*catalog.Table, error) {
 	if !e.cfg.HidesColumns() {
 		return source, nil

@@ -157,7 +157,8 @@ func (e *Emitter) delete(ctx context.Context, t *Table, event *plan.Event, first
 		return nil
 	}
 	headers := e.headers(first)
-	_, key, err := e.add(ctx, t, event, event.Before, t.plan.WithExact(e.batch, headers, event.Before, event.Before, nil))
+	withExact := t.plan.WithExact(e.batch, headers, event.Before, event.Before, nil)
+	_, key, err := e.add(ctx, t, event, event.Before, withExact)
 	if err != nil || !e.cfg.Events.Tombstones {
 		return err
 	}

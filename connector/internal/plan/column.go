@@ -107,8 +107,8 @@ func (c *Compiler) valueColumn(table *catalog.Table, index int) (*column, error)
 	case column.mapping == nil && (column.hidden || c.transformHides(column.field, false)):
 		return nil, nil
 	case column.mapping == nil:
-		column.warn("a column has no field, since its type has no mapping; only walpost's sinks and library find it, in the header " +
-			envelope.HeaderExact + ", and include.unknown.datatypes=true gives it a field")
+		column.warn("a column has no field, since its type has no mapping; only walpost's sinks and library find it, " +
+			"in the header " + envelope.HeaderExact + ", and include.unknown.datatypes=true gives it a field")
 	case !column.hidden && rules.cut == nil:
 		err = column.propagate()
 	}

@@ -213,7 +213,8 @@ func TestUnmappedColumnHasNoFieldAndOneWarningUnlessItIsInTheKey(t *testing.T) {
 }
 
 func TestShapeDescribesWhatTheRecordsCarry(t *testing.T) {
-	f := setUp(t, `column.exclude.list=.*\.(id|secret)`, "field.name.adjustment.mode=avro", "binary.handling.mode=hex", `column.mask.with.1.chars=.*\.hidden`,
+	f := setUp(t, `column.exclude.list=.*\.(id|secret)`, "field.name.adjustment.mode=avro", "binary.handling.mode=hex",
+		`column.mask.with.1.chars=.*\.hidden`,
 		"message.key.hidden.columns=publish")
 	shape := f.compile(table("secret text", "a-b bytea!", "moods mood[]", "hidden mood")).Shape
 	for i := range shape.Columns {

@@ -31,7 +31,8 @@ func (c *column) findRules() (r rules, err error) {
 	if r.mask, err = firstRule(values.Masks, byLength, c); err != nil {
 		return r, err
 	}
-	if r.hash, err = firstRule(values.Hashes, func(r config.HashRule) config.Matcher { return r.Columns }, c); err != nil {
+	byHash := func(r config.HashRule) config.Matcher { return r.Columns }
+	if r.hash, err = firstRule(values.Hashes, byHash, c); err != nil {
 		return r, err
 	}
 	if r.cut, err = firstRule(values.Truncations, byLength, c); err != nil {
@@ -70,8 +71,8 @@ func (c *Compiler) checkHiddenKey(t *Table, key *column) error {
 	if !key.hidden || c.cfg.Values.PublishHiddenKeys || c.cfg.Signals.IsTable(t.Source.Schema, t.Source.Name) {
 		return nil
 	}
-	return fmt.Errorf("column %q of table %s is excluded, masked or truncated, but it is in the record key, which would show it. "+
-		"Choose another key with message.key.columns, or accept the clear key with %s=publish",
+	return fmt.Errorf("column %q of table %s is excluded, masked or truncated, but it is in the record key, "+
+		"which would show it. Choose another key with message.key.columns, or accept the clear key with %s=publish",
 		key.Name, t.Source, config.HiddenKeysProperty)
 }
 

@@ -20,7 +20,7 @@ type Table struct {
 	Topic string
 	// Shape is the table's description for the control topic, without Since.
 	Shape envelope.Table
-	// KeysMerge is set if different keys can have the same bytes, and so would replace one another in a compacted topic.
+	// KeysMerge is set if different keys can have the same bytes, so that compaction would lose rows.
 	KeysMerge bool
 
 	// Transformed is nil if there are no transforms.
