@@ -118,6 +118,10 @@ func (p *changePrinter) printEvent(e *envelope.Event) {
 	if p.connector != "" && e.Origin.Connector != p.connector {
 		return
 	}
+	// A truncate has its own line, and a row that moved to another partition was not deleted.
+	if missed := e.Missed(); missed == envelope.MissedTruncate || missed == envelope.MissedMoved {
+		return
+	}
 	at := e.Origin.Time
 	if at.IsZero() {
 		at = e.Record.Time
