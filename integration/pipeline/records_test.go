@@ -113,13 +113,13 @@ func TestLogicalMessagesArriveOnceAndAreFiltered(t *testing.T) {
 	r.Equal("the policy of a topic whose keys repeat", settings["cleanup.policy"], "delete")
 }
 
-func TestTruncateGoesOnlyToTopicsThatCanHoldIt(t *testing.T) {
+func TestTruncateIsAnEventWhereTheTopicCanHoldItAndDeletesElsewhere(t *testing.T) {
 	r := audit.New(t, orders+"CREATE TABLE log (line text); ALTER TABLE log REPLICA IDENTITY FULL", properties{"skipped.operations": "none"})
 	r.Start()
 	r.Exec("INSERT INTO orders VALUES (1, 'a'); INSERT INTO log VALUES ('a'); TRUNCATE orders, log; INSERT INTO log VALUES ('b')")
 	r.Expect("log", `c {"line":"a"}`, "t ", `c {"line":"b"}`)
-	r.Expect("orders", `c {"id":1,"status":"a"}`)
-	r.AwaitLine("level=WARN", "truncate", "orders")
+	r.AwaitLine("sweep finished", "orders")
+	r.Expect("orders", `c {"id":1,"status":"a"}`, `d {"id":1}`, `- {"id":1}`)
 }
 
 func TestSkippedTruncateStillLeavesAFloorForTheSink(t *testing.T) {
