@@ -59,11 +59,12 @@ func TestStaleKeysAreDeletedInEveryFormat(t *testing.T) {
 	flat := properties{
 		"transforms": "flat,key", "transforms.flat.type": "io.debezium.transforms.ExtractNewRecordState",
 		"transforms.flat.delete.tombstone.handling.mode": "delete-to-tombstone",
-		"transforms.key.type":                            "org.apache.kafka.connect.transforms.ExtractField$Key", "transforms.key.field": "id",
+		"transforms.key.type":                            "org.apache.kafka.connect.transforms.ExtractField$Key",
+		"transforms.key.field":                           "id",
 	}
 	// Each part of this key has another form in the topic than in PostgreSQL.
-	const wide = `CREATE TABLE items (id int, at timestamptz, day date, price numeric(6,2), flag bool, raw bytea, name text,
-			PRIMARY KEY (id, at, day, price, flag, raw, name));
+	const wide = `CREATE TABLE items (id int, at timestamptz, day date, price numeric(6,2), flag bool,
+			raw bytea, name text, PRIMARY KEY (id, at, day, price, flag, raw, name));
 		INSERT INTO items SELECT n, '2024-02-03 04:05:06.789+01', '2024-02-03', 1.50, true, '\x00ff', 'a "b", c'
 		FROM generate_series(1, 5) n;`
 	for name, c := range map[string]struct {
@@ -149,7 +150,8 @@ func TestEveryWholeReadDeletesStaleKeys(t *testing.T) {
 		},
 		"blocking snapshot": func(r *audit.Rig) {
 			r.Exec(fmt.Sprintf(unseenDelete, r.DB.Name))
-			r.Exec(`INSERT INTO signals VALUES ('again', 'execute-snapshot', '{"type": "blocking", "data-collections": ["public.items"]}')`)
+			r.Exec(`INSERT INTO signals VALUES ('again', 'execute-snapshot',
+				'{"type": "blocking", "data-collections": ["public.items"]}')`)
 		},
 		"replaced table": func(r *audit.Rig) {
 			r.Exec(`CREATE TABLE fresh (LIKE items INCLUDING ALL); INSERT INTO fresh SELECT * FROM items WHERE id <> 2;
@@ -168,7 +170,8 @@ func TestEveryWholeReadDeletesStaleKeys(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := audit.New(t, items(3)+signalTable, withSignals, properties{"table.include.list": "public.(items|fence|signals)"})
+			r := audit.New(t, items(3)+signalTable, withSignals,
+				properties{"table.include.list": "public.(items|fence|signals)"})
 			r.Start()
 			readAgain(r)
 			awaitSweep(r, "items", 1)

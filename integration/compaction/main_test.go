@@ -73,13 +73,15 @@ func compacted(r *audit.Rig, topic string) []*kgo.Record {
 	for _, record := range r.Kafka.ReadAll(r, topic) {
 		last[place{record.Partition, string(record.Key)}] = record
 	}
-	return slices.DeleteFunc(slices.Collect(maps.Values(last)), func(record *kgo.Record) bool { return record.Value == nil })
+	maps.DeleteFunc(last, func(_ place, record *kgo.Record) bool { return record.Value == nil })
+	return slices.Collect(maps.Values(last))
 }
 
 // compactsToTable checks that compaction leaves one record for each row of a table, and no other.
 func compactsToTable(r *audit.Rig, table string) {
 	r.Helper()
-	r.Equal("what compaction leaves of "+table, audit.Afters(r.Decode(compacted(r, r.Topic(table)))), r.Rows("SELECT * FROM "+table))
+	left := audit.Afters(r.Decode(compacted(r, r.Topic(table))))
+	r.Equal("what compaction leaves of "+table, left, r.Rows("SELECT * FROM "+table))
 }
 
 // missed returns the deletes and tombstones that the connector made itself, as op, key and cause.
@@ -97,7 +99,8 @@ func missed(events []audit.Event) []string {
 func deletesOf(cause string, ids ...int) []string {
 	var all []string
 	for _, id := range ids {
-		all = append(all, fmt.Sprintf(`d {"id":%d} %s`, id, cause), fmt.Sprintf(`%s {"id":%d} %s`, audit.Tombstone, id, cause))
+		all = append(all, fmt.Sprintf(`d {"id":%d} %s`, id, cause),
+			fmt.Sprintf(`%s {"id":%d} %s`, audit.Tombstone, id, cause))
 	}
 	return all
 }

@@ -30,6 +30,7 @@ const (
 
 var (
 	initialOnly = properties{"snapshot.mode": "initial_only"}
+	twoThreads  = properties{"snapshot.max.threads": "2"}
 	bigFirst    = properties{"table.include.list": `public\.big,public\..*`, "publish.via.partition.root": "true"}
 )
 
@@ -111,7 +112,7 @@ func TestSnapshotGivesWayToAMigrationOfItsTable(t *testing.T) {
 		// table is the one that has the rows afterwards, if that is not big.
 		table string
 	}{
-		"new column":              {schema: keyed, migration: "ALTER TABLE big ADD extra int", properties: properties{"snapshot.max.threads": "2"}},
+		"new column":              {schema: keyed, migration: "ALTER TABLE big ADD extra int", properties: twoThreads},
 		"new column without key":  {schema: keyless, migration: "ALTER TABLE big ADD extra int"},
 		"rewrite":                 {schema: keyed, migration: rewrite},
 		"rewrite without key":     {schema: keyless, migration: rewrite},
@@ -119,9 +120,12 @@ func TestSnapshotGivesWayToAMigrationOfItsTable(t *testing.T) {
 		"truncate":                {schema: keyed, migration: "TRUNCATE big; INSERT INTO big VALUES (1, 7, 'new')"},
 		"truncate of a partition": {schema: partitioned, migration: "TRUNCATE big_low", properties: initialOnly},
 		"rename":                  {schema: keyed, migration: "ALTER TABLE big RENAME TO large", table: "large"},
-		"rename without stream":   {schema: keyed, migration: "ALTER TABLE big RENAME TO large", table: "large", properties: initialOnly},
+		"rename without stream": {
+			schema: keyed, migration: "ALTER TABLE big RENAME TO large", table: "large", properties: initialOnly,
+		},
 		"swapped columns": {
-			schema: keyless, migration: "ALTER TABLE big RENAME note TO was; ALTER TABLE big ADD note text NOT NULL DEFAULT 'new'",
+			schema:    keyless,
+			migration: "ALTER TABLE big RENAME note TO was; ALTER TABLE big ADD note text NOT NULL DEFAULT 'new'",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -149,7 +153,7 @@ func TestSnapshotGoesOnWithTheOtherTablesAfterItsTableIsDropped(t *testing.T) {
 
 func TestSnapshotEndsThoughAMigrationComesWheneverItLocksItsTable(t *testing.T) {
 	t.Parallel()
-	for name, settings := range map[string]properties{"with a stream": {"snapshot.max.threads": "2"}, "alone": initialOnly} {
+	for name, settings := range map[string]properties{"with a stream": twoThreads, "alone": initialOnly} {
 		t.Run(name, func(t *testing.T) {
 			r := audit.New(t, keyed+fillBig(bigRows), bigFirst, settings)
 			gate := stall(r)
@@ -206,8 +210,9 @@ func TestSlowChunkGivesWayToAMigration(t *testing.T) {
 	r := audit.New(t, items(3)+signalTable, withSignals, properties{"snapshot.mode": "no_data"})
 	r.Start()
 	slow := r.Session("SELECT pg_advisory_lock(1)")
-	r.Exec(`INSERT INTO signals VALUES ('slow', 'execute-snapshot', '{"data-collections": ["public.items"], "additional-conditions":
-		[{"data-collection": "public.items", "filter": "pg_advisory_xact_lock_shared(1) IS NOT NULL"}]}')`)
+	r.Exec(`INSERT INTO signals VALUES ('slow', 'execute-snapshot', '{"data-collections": ["public.items"],
+		"additional-conditions": [{"data-collection": "public.items",
+			"filter": "pg_advisory_xact_lock_shared(1) IS NOT NULL"}]}')`)
 	slow.AwaitWaiter()
 	migrate(r, "ALTER TABLE items ADD extra int")
 	slow.Exec("SELECT pg_advisory_unlock(1)")

@@ -115,13 +115,16 @@ func TestOtherTablesKeysInASharedTopicAreKept(t *testing.T) {
 	r.Properties["snapshot.include.collection.list"] = "public.shard_a"
 	r.Start()
 	awaitSweep(r, "shard_a", 1)
-	left := audit.Map(r.Decode(compacted(r, r.Topic("shards"))), func(e audit.Event) string { return fmt.Sprint(e.Source.Table, e.ID()) })
+	left := audit.Map(r.Decode(compacted(r, r.Topic("shards"))), func(e audit.Event) string {
+		return fmt.Sprint(e.Source.Table, e.ID())
+	})
 	r.Equal("the rows", slices.Sorted(slices.Values(left)), []string{"shard_a1", "shard_b1", "shard_b2"})
 }
 
 func TestOtherConnectorsKeysInASharedTopicAreKept(t *testing.T) {
 	r := audit.New(t, items(2), whenNeeded)
-	other := audit.On(t, stack.NewDatabase(t), items(4)+"DELETE FROM items WHERE id <= 2", properties{"topic.prefix": r.DB.Name})
+	other := audit.On(t, stack.NewDatabase(t), items(4)+"DELETE FROM items WHERE id <= 2",
+		properties{"topic.prefix": r.DB.Name})
 	r.Start()
 	other.Start()
 	gap(r, "DELETE FROM items WHERE id = 2")
@@ -135,7 +138,10 @@ func TestStaleKeysThatDebeziumWroteAreDeleted(t *testing.T) {
 	r := audit.New(t, items(1))
 	r.Kafka.CreateTopic(t, r.Topic("items"), 1, properties{"cleanup.policy": "compact"})
 	// Debezium's snapshots leave the first part of the sequence null, and its backfills the LSN too.
-	for id, position := range map[int]string{2: `"sequence":"[null,\"24023128\"]","lsn":24023128`, 3: `"sequence":null,"lsn":null`} {
+	for id, position := range map[int]string{
+		2: `"sequence":"[null,\"24023128\"]","lsn":24023128`,
+		3: `"sequence":null,"lsn":null`,
+	} {
 		record := &kgo.Record{
 			Topic: r.Topic("items"), Key: fmt.Appendf(nil, `{"id":%d}`, id),
 			Value: fmt.Appendf(nil, `{"before":null,"after":{"id":%d,"v":"old"},"source":{"name":%[2]q,"db":%[2]q,%[3]s,`+

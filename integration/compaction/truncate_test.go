@@ -10,6 +10,11 @@ import (
 	"github.com/walpost/walpost/integration/audit"
 )
 
+const sales = `CREATE TABLE sales (id int PRIMARY KEY) PARTITION BY RANGE (id);
+	CREATE TABLE sales_old PARTITION OF sales FOR VALUES FROM (0) TO (10);
+	CREATE TABLE sales_new PARTITION OF sales DEFAULT;
+	INSERT INTO sales VALUES (1), (2), (11);`
+
 func TestTruncateDeletesTheKeysOfACompactedTopic(t *testing.T) {
 	r := audit.New(t, items(3), withTruncates, properties{"provide.transaction.metadata": "true"})
 	r.Start()
@@ -30,9 +35,7 @@ func TestEachOfSeveralTruncatesDeletesItsOwnKeys(t *testing.T) {
 }
 
 func TestPartitionThatLeavesItsRootTakesItsKeysAlong(t *testing.T) {
-	r := audit.New(t, `CREATE TABLE sales (id int PRIMARY KEY) PARTITION BY RANGE (id);
-		CREATE TABLE sales_old PARTITION OF sales FOR VALUES FROM (0) TO (10); CREATE TABLE sales_new PARTITION OF sales DEFAULT;
-		INSERT INTO sales VALUES (1), (2), (11);`, withTruncates, properties{"publish.via.partition.root": "true"})
+	r := audit.New(t, sales, withTruncates, properties{"publish.via.partition.root": "true"})
 	r.Start()
 	r.Exec("ALTER TABLE sales DETACH PARTITION sales_old")
 	awaitSweep(r, "sales", 2)
@@ -54,7 +57,10 @@ func TestSinkFollowsItsTruncateModeAndNotTheDeletes(t *testing.T) {
 		query string
 		want  []string
 	}{
-		"ignore": {properties{"truncate.mode": "ignore"}, "SELECT id FROM items WHERE NOT __deleted ORDER BY 1", []string{"1", "2", "9"}},
+		"ignore": {
+			properties{"truncate.mode": "ignore"},
+			"SELECT id FROM items WHERE NOT __deleted ORDER BY 1", []string{"1", "2", "9"},
+		},
 		"whole transactions": {
 			properties{"truncate.mode": "apply", "consistency": "transaction"},
 			"SELECT id FROM items WHERE NOT __deleted ORDER BY 1", []string{"9"},
@@ -93,9 +99,7 @@ func TestBackfillLeavesATruncateThatTheSinkIgnoredAlone(t *testing.T) {
 }
 
 func TestDroppedPartitionLeavesItsTopicEmpty(t *testing.T) {
-	r := audit.New(t, `CREATE TABLE sales (id int PRIMARY KEY) PARTITION BY RANGE (id);
-		CREATE TABLE sales_old PARTITION OF sales FOR VALUES FROM (0) TO (10); CREATE TABLE sales_new PARTITION OF sales DEFAULT;
-		INSERT INTO sales VALUES (1), (2), (11);`, withTruncates)
+	r := audit.New(t, sales, withTruncates)
 	r.Start()
 	r.Exec("INSERT INTO sales VALUES (3)")
 	r.Exec("DROP TABLE sales_old")

@@ -32,6 +32,8 @@ type Watcher struct {
 	log    *slog.Logger
 	conn   *pgx.Conn
 	warned bool
+	// retryAt keeps a server that has no connection to spare from being asked at every poll.
+	retryAt time.Time
 }
 
 // NewWatcher returns a watcher for reads of db.
@@ -120,15 +122,20 @@ func (w *Watcher) run(ctx context.Context, read Read, watch *Watch) {
 	}
 }
 
-// poll reports whether a statement waits for a table lock of the processes, and whether one waits for their transactions.
+// poll reports whether a statement waits for a table lock of the processes, and whether a statement waits for
+// their transactions.
 func (w *Watcher) poll(ctx context.Context, pids []int32) (lock, transaction bool) {
 	const sql = `
 		WITH locks AS MATERIALIZED (SELECT * FROM pg_locks)
-		SELECT coalesce(bool_or(waiting.locktype = 'relation'), false), coalesce(bool_or(waiting.locktype = 'virtualxid'), false)
+		SELECT coalesce(bool_or(waiting.locktype = 'relation'), false),
+			coalesce(bool_or(waiting.locktype = 'virtualxid'), false)
 		FROM locks waiting JOIN locks held USING (locktype)
 		WHERE NOT waiting.granted AND held.granted AND held.pid = ANY ($1) AND (waiting.virtualxid = held.virtualxid OR
 			locktype = 'relation' AND waiting.mode = 'AccessExclusiveLock'
 			AND (waiting.database, waiting.relation) = (held.database, held.relation))`
+	if time.Now().Before(w.retryAt) {
+		return false, false
+	}
 	var err error
 	if w.conn == nil {
 		w.conn, err = postgres.Connect(ctx, w.db, "locks")
@@ -140,7 +147,11 @@ func (w *Watcher) poll(ctx context.Context, pids []int32) (lock, transaction boo
 		return lock, transaction
 	}
 	w.Close()
-	if !w.warned && ctx.Err() == nil {
+	if ctx.Err() != nil {
+		return false, false
+	}
+	w.retryAt = time.Now().Add(usualTimeout)
+	if !w.warned {
 		w.warned = true
 		w.log.Warn("cannot see whether a migration waits for a table that is being read, and will try again", "error", err)
 	}

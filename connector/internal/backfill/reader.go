@@ -133,7 +133,9 @@ func (r *reader) transact(ctx context.Context, req *request) (*chunk, error) {
 	}
 	reading, abort := context.WithCancel(ctx)
 	defer abort()
-	watch := r.watcher.Watch(ctx, giveway.Read{PIDs: []int32{int32(pid)}, Abort: abort, Timeout: giveway.Timeout(r.losses)})
+	watch := r.watcher.Watch(ctx, giveway.Read{
+		PIDs: []int32{int32(pid)}, Abort: abort, Timeout: giveway.Timeout(r.losses),
+	})
 	c, err := r.readChunk(reading, req)
 	if watch.End().Aborted && err != nil {
 		r.losses++

@@ -125,7 +125,9 @@ func (d *Deleter) Delete(ctx context.Context, stale *Stale) (Outcome, error) {
 // encode returns the records that the stream would send for the row's delete. Their bytes are in the batch.
 func (d *Deleter) encode(ctx context.Context, stale *Stale, cause envelope.Missed) ([]kgo.Record, error) {
 	e, now := d.emitter, time.Now()
-	event := &plan.Event{Op: envelope.OpDelete, Before: stale.Row, KeyOnly: true, Version: stale.Version, Time: now, Now: now}
+	event := &plan.Event{
+		Op: envelope.OpDelete, Before: stale.Row, KeyOnly: true, Version: stale.Version, Time: now, Now: now,
+	}
 	mark := e.batch.Mark()
 	defer e.batch.Replace(mark, nil)
 	if err := e.delete(ctx, d.table, event, missedHeader(cause)); err != nil {

@@ -46,7 +46,9 @@ func (e *Emitter) Truncate(ctx context.Context, tables []*Table, event *plan.Eve
 	return nil
 }
 
-func (e *Emitter) truncate(ctx context.Context, t *Table, event *plan.Event, cuts map[*offsets.Table]*offsets.Cut) error {
+func (e *Emitter) truncate(
+	ctx context.Context, t *Table, event *plan.Event, cuts map[*offsets.Table]*offsets.Cut,
+) error {
 	cut, swept := cuts[t.stored]
 	if !e.transaction.replay {
 		e.floor(t, envelope.Floor{Version: event.Version, Cause: envelope.FloorTruncate, Deletes: cut != nil})

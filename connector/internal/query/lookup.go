@@ -22,7 +22,9 @@ type Found struct {
 
 // Lookup returns an answer for each of keys, which hold a text or nil for each column. It looks for their rows among
 // those of table that meet filter. If table is nil it looks for no rows. Lookup needs the [SearchPath].
-func (k *Key) Lookup(ctx context.Context, conn *pgx.Conn, table *Table, filter string, keys [][]*string) ([]Found, error) {
+func (k *Key) Lookup(
+	ctx context.Context, conn *pgx.Conn, table *Table, filter string, keys [][]*string,
+) ([]Found, error) {
 	arguments := []any{pgx.QueryResultFormats{pgx.TextFormatCode}}
 	for column := range k.names {
 		values := make([]*string, len(keys))
@@ -36,7 +38,8 @@ func (k *Key) Lookup(ctx context.Context, conn *pgx.Conn, table *Table, filter s
 	if table != nil {
 		exists = "EXISTS (SELECT FROM " + table.From + Where(k.compare("=", given), filter) + ")"
 	}
-	sql := fmt.Sprintf("SELECT %s, %s FROM unnest(%s) WITH ORDINALITY AS walpost_key (%s, walpost_place) ORDER BY walpost_place",
+	sql := fmt.Sprintf(
+		"SELECT %s, %s FROM unnest(%s) WITH ORDINALITY AS walpost_key (%s, walpost_place) ORDER BY walpost_place",
 		exists,
 		k.join(func(i int) string { return given(i) + "::" + k.columns[i].base }),
 		k.join(func(i int) string { return fmt.Sprintf("$%d::text[]", i+1) }),

@@ -72,7 +72,8 @@ func (s *Snapshot) lockMore(ctx context.Context, j *job, wanted int) ([]*pgx.Con
 
 // columnsSQL lists the type and name of each of a table's columns, dropped ones included.
 const columnsSQL = `
-	SELECT ARRAY(SELECT concat_ws(' ', atttypid, attname) FROM pg_attribute WHERE attrelid = $1 AND attnum > 0 ORDER BY attnum)`
+	SELECT ARRAY(SELECT concat_ws(' ', atttypid, attname) FROM pg_attribute
+		WHERE attrelid = $1 AND attnum > 0 ORDER BY attnum)`
 
 // definition is a table as the snapshot sees it.
 type definition struct {

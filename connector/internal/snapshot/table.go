@@ -97,7 +97,9 @@ func (s *Snapshot) lockAndCopy(ctx, reading context.Context, j *job, asked <-cha
 }
 
 // copyParts has each of conns copy tasks, and publishes their rows as they come.
-func (s *Snapshot) copyParts(ctx, reading context.Context, j *job, conns []*pgx.Conn, tasks []task, asked <-chan struct{}) error {
+func (s *Snapshot) copyParts(
+	ctx, reading context.Context, j *job, conns []*pgx.Conn, tasks []task, asked <-chan struct{},
+) error {
 	reading, cancel := context.WithCancel(reading)
 	defer cancel()
 	group, reading := errgroup.WithContext(reading)
@@ -136,7 +138,8 @@ func (s *Snapshot) begin(ctx, reading context.Context, j *job, selection string)
 	if err := j.split(reading, s.readers[0], s.resumable(j)); err != nil {
 		return err
 	}
-	if j.progress.Total, err = query.Estimate(reading, s.readers[0], selection+query.Where(j.source.RowFilter)); err != nil {
+	j.progress.Total, err = query.Estimate(reading, s.readers[0], selection+query.Where(j.source.RowFilter))
+	if err != nil {
 		return err
 	}
 	s.publishErr = s.announce(ctx, j, hasRows)

@@ -96,7 +96,8 @@ func (r *keyReader) field(i int) envelope.Column {
 	return column
 }
 
-// textAsJSON reads what StringConverter writes, which is Struct{a=1,b=x} or a bare value. It returns any other key as it is.
+// textAsJSON reads what StringConverter writes, which is Struct{a=1,b=x} or a bare value.
+// It returns any other key as it is.
 func (r *keyReader) textAsJSON(key []byte) []byte {
 	members := map[string]any{}
 	set := func(column envelope.Column, text []byte) {

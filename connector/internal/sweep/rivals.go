@@ -43,9 +43,10 @@ func (j *job) rivalsOf(ctx context.Context) ([]*offsets.State, error) {
 		}
 	}
 	if slices.ContainsFunc(rivals, func(rival *offsets.State) bool { return rival.Database == j.cfg.Database.Name }) {
-		return nil, fmt.Errorf("another connector with topic.prefix %s publishes a table of this name from a database of the "+
-			"same name on another server, and its records cannot be told from this connector's. Give each connector its own "+
-			"topic.prefix, or run `walpost offsets FILE reset` for a connector that is no longer used", j.cfg.Topics.Prefix)
+		return nil, fmt.Errorf("another connector with topic.prefix %s publishes a table of this name from a "+
+			"database of the same name on another server, so the two connectors' records cannot be told apart. "+
+			"Give each connector its own topic.prefix, or run `walpost offsets FILE reset` for one that is not used",
+			j.cfg.Topics.Prefix)
 	}
 	return rivals, nil
 }

@@ -30,7 +30,9 @@ type partitionLog interface {
 //
 // The connector may publish such a key again at any time. If it tells the window of every key that it publishes, then
 // [window.republished] is true for each key that has a later record which the search did not see.
-func search(ctx context.Context, log partitionLog, w *window, from, cut int64, found func(*kgo.Record) error) (int64, error) {
+func search(
+	ctx context.Context, log partitionLog, w *window, from, cut int64, found func(*kgo.Record) error,
+) (int64, error) {
 	w.reset()
 	errFull, errEmpty := errors.New("the window is full"), errors.New("the window is empty")
 	next := cut
@@ -154,7 +156,8 @@ func (w *window) empty() bool {
 	return len(w.keys) == 0
 }
 
-// span returns the offsets of the first and the last record that the window holds. If it holds none, last is below first.
+// span returns the offsets of the first and the last record that the window holds.
+// If it holds none, last is below first.
 func (w *window) span() (first, last int64) {
 	w.mu.Lock()
 	defer w.mu.Unlock()

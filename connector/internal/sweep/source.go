@@ -30,7 +30,9 @@ type source struct {
 
 // describeSource returns nil if the table is gone, has another name, or has no key. A partition that was dropped has
 // the columns of its parent.
-func describeSource(ctx context.Context, conn *pgx.Conn, tables *catalog.Catalog, stored *offsets.Table) (*source, error) {
+func describeSource(
+	ctx context.Context, conn *pgx.Conn, tables *catalog.Catalog, stored *offsets.Table,
+) (*source, error) {
 	oid := cmp.Or(stored.OID, stored.Parent)
 	table, err := tables.Current(ctx, conn, oid)
 	var rows *query.Table

@@ -318,7 +318,7 @@ func (s *Sweeper) fail(ctx context.Context, table *offsets.Table, err error) {
 		err = fmt.Errorf("%w. Allow this principal Read on that topic", err)
 	}
 	s.reported = fmt.Errorf("deleting the stale keys of table %s: %w", table, err)
-	text := fmt.Sprintf("its topic may hold rows that the table no longer has, and cannot be searched for them: %.500s", err)
+	text := fmt.Sprintf("its topic may hold rows that the table lacks, and cannot be searched for them: %.500s", err)
 	if s.State.Warn(table, warningSubject, offsets.Warning{Text: text, Problem: true}) {
 		monitor.From(ctx).CountError(monitor.SnapshotFailed)
 		s.Log.Error("cannot delete a topic's stale keys, and will try again", "table", table.String(), "error", err)
