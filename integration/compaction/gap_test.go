@@ -179,3 +179,16 @@ func TestEveryWholeReadDeletesStaleKeys(t *testing.T) {
 		})
 	}
 }
+
+func TestHistoryGetsADeleteThatTheLogLacked(t *testing.T) {
+	r := audit.New(t, items(2), whenNeeded, properties{"provide.transaction.metadata": "true"})
+	sink := r.NewSink()
+	sink.Properties = properties{"write.mode": "append", "consistency": "transaction"}
+	r.Start()
+	gap(r, "DELETE FROM items WHERE id = 2")
+	r.Start()
+	awaitSweep(r, "items", 1)
+	r.Exec("INSERT INTO items VALUES (2, 'back')")
+	sink.Launch("sink")
+	awaitRows(sink, r, "SELECT __op FROM items WHERE id = 2 ORDER BY __offset", []string{"r", "d", "c"})
+}

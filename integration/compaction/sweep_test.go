@@ -134,6 +134,23 @@ func TestOtherConnectorsKeysInASharedTopicAreKept(t *testing.T) {
 	r.Equal("the rows", slices.Sorted(slices.Values(ids)), []int{1, 3, 4})
 }
 
+func TestRowsThatAnotherConnectorPublishesFromTheSameTableAreKept(t *testing.T) {
+	r := audit.New(t, items(4), whenNeeded, properties{"publication.name": "low", "publication.autocreate.mode": "disabled"})
+	if r.DB.Server.Version(t) < 15 {
+		t.Skip("row filters came with PostgreSQL 15")
+	}
+	r.Exec(`CREATE PUBLICATION low FOR TABLE fence, items WHERE (id <= 2);
+		CREATE PUBLICATION high FOR TABLE items WHERE (id > 2)`)
+	name := r.DB.Name + "_high"
+	high := stack.ConnectorFile(t, name, r.Properties, properties{"publication.name": "high", "slot.name": name})
+	r.Spawn("connect", high).AwaitLog(t, "msg=streaming")
+	r.Start()
+	gap(r, "DELETE FROM items WHERE id = 2")
+	r.Start()
+	awaitSweep(r, "items", 1)
+	compactsToTable(r, "items")
+}
+
 func TestStaleKeysThatDebeziumWroteAreDeleted(t *testing.T) {
 	r := audit.New(t, items(1))
 	r.Kafka.CreateTopic(t, r.Topic("items"), 1, properties{"cleanup.policy": "compact"})

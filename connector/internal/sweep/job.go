@@ -159,7 +159,7 @@ func (j *job) found(ctx context.Context, record *kgo.Record) error {
 
 // prepare sets up what only a sweep that finds something needs.
 func (j *job) prepare(ctx context.Context) error {
-	rivals, err := j.rivalsOf(ctx)
+	neighbours, err := j.findNeighbours(ctx)
 	if err != nil {
 		return err
 	}
@@ -172,11 +172,14 @@ func (j *job) prepare(ctx context.Context) error {
 	if j.source, err = describeSource(ctx, j.clients.conn, s.Catalog, &j.table); err != nil {
 		return err
 	}
+	if j.source != nil {
+		j.source.divided = neighbours.twin && j.source.table.RowFilter != ""
+	}
 	decoder, err := registry.EventDecoder(j.cfg.Key.Registry, j.cfg.Value.Registry, nil)
 	if err != nil {
 		return err
 	}
-	j.judge = &judge{cfg: j.cfg, decoder: decoder, table: &j.table, sweep: &j.sweep, rival: len(rivals) > 0}
+	j.judge = &judge{cfg: j.cfg, decoder: decoder, table: &j.table, sweep: &j.sweep, rival: neighbours.rival}
 	return s.onLoop(ctx, func(ctx context.Context) (err error) {
 		if j.source == nil {
 			j.deleter, err = s.Emitter.Deleter(ctx, nil, &j.sweep.Cut)
@@ -214,6 +217,9 @@ func (j *job) flush(ctx context.Context) error {
 			if answer.Values != nil {
 				c.asked[i].Row, c.asked[i].InTable = j.source.row(answer.Values), answer.Exists
 			}
+		}
+		if j.source.divided {
+			c.stale = slices.DeleteFunc(c.stale, func(stale *emit.Stale) bool { return stale.InTable })
 		}
 	}
 	// A consumer lacks a moved row from its tombstone until a backfill sends it again, so that backfill must not queue.

@@ -26,6 +26,9 @@ type source struct {
 	// rows is nil if the table is not to be searched: it is gone, it has no index on the key, or the role may not
 	// read it.
 	rows *query.Table
+	// divided is set if another connector may publish the rows that the row filter leaves out. The keys of those
+	// rows must stay.
+	divided bool
 }
 
 // describeSource returns nil if the table is gone, has another name, or has no key. A partition that was dropped has
@@ -93,7 +96,11 @@ func (s *source) ask(ctx context.Context, keys [][]*string) ([]query.Found, erro
 	if _, err := s.conn.Exec(ctx, begin); err != nil {
 		return nil, err
 	}
-	return s.key.Lookup(ctx, s.conn, s.rows, s.table.RowFilter, keys)
+	filter := s.table.RowFilter
+	if s.divided {
+		filter = ""
+	}
+	return s.key.Lookup(ctx, s.conn, s.rows, filter, keys)
 }
 
 // row returns a row of the table that has only the values of its key.
