@@ -177,7 +177,9 @@ func (c *control) continues(ctx context.Context, before, after []Witness) bool {
 var errControlRewound = fmt.Errorf("a control topic may have lost records, and is read again: %w", io.ErrUnexpectedEOF)
 
 // readControl passes on a record of a control topic, if it speaks of a topic that is read.
-func readControl(topic string, value []byte, decoder *envelope.Decoder, reads func(string) (bool, error), news *Batch) error {
+func readControl(
+	topic string, value []byte, decoder *envelope.Decoder, reads func(string) (bool, error), news *Batch,
+) error {
 	if value == nil {
 		return nil
 	}

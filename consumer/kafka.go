@@ -321,7 +321,8 @@ func (k *Kafka) awaitControl(ctx context.Context) error {
 		if time.Now().After(warnAt) {
 			warnAt = time.Now().Add(warnEvery)
 			k.cfg.Logger.Warn("waiting for the connector to fill its control topic again; "+
-				"the connector must be running, and this principal needs Read on the topic", "topic", k.control.incomplete())
+				"the connector must be running, and this principal needs Read on the topic",
+				"topic", k.control.incomplete())
 		}
 		backoff.Wait(ctx)
 		if err := cmp.Or(ctx.Err(), k.persist(ctx, k.discover), k.persist(ctx, k.readControl)); err != nil {

@@ -39,7 +39,8 @@ func (s *session) audit(ctx context.Context) error {
 		// Where compaction has removed the last records, a position stays short of the end.
 		if known && (row.next >= end || !isStopped && p.lastAudit[row.partition] == seen[row.partition]) {
 			complete.Queue("UPDATE "+p.books.positions+" SET complete_at = $1 "+
-				"WHERE (sink, topic, partition, epoch) = ($2, $3, $4, $5)", now, p.cfg.Name, row.topic, row.number, row.epoch)
+				"WHERE (sink, topic, partition, epoch) = ($2, $3, $4, $5)",
+				now, p.cfg.Name, row.topic, row.number, row.epoch)
 			row.age = 0
 		}
 		if d := p.assess(row, facts, 2*auditInterval); d.kind != undamaged {

@@ -26,8 +26,10 @@ CREATE TABLE IF NOT EXISTS {schema}.positions (
 	complete_at timestamptz NOT NULL DEFAULT now(),
 	PRIMARY KEY (sink, topic, partition)
 ) WITH (fillfactor = 50);
-COMMENT ON COLUMN {schema}.positions.epoch IS 'Rises with each new owner of the partition, and so fences the one before';
-COMMENT ON COLUMN {schema}.positions.complete_at IS 'All that was written to the partition before this time has been applied';
+COMMENT ON COLUMN {schema}.positions.epoch IS
+	'Rises with each new owner of the partition, and so fences the one before';
+COMMENT ON COLUMN {schema}.positions.complete_at IS
+	'All that was written to the partition before this time has been applied';
 
 CREATE TABLE IF NOT EXISTS {schema}.tables (
 	id            integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
@@ -41,7 +43,8 @@ CREATE TABLE IF NOT EXISTS {schema}.tables (
 	floor_change  bigint NOT NULL DEFAULT 0,
 	UNIQUE (sink, target)
 );
-COMMENT ON COLUMN {schema}.tables.floor_commit IS 'The version of the last truncate or full snapshot; older events are refused';
+COMMENT ON COLUMN {schema}.tables.floor_commit IS
+	'The version of the last truncate or full snapshot; older events are refused';
 
 CREATE TABLE IF NOT EXISTS {schema}.absent_rows (
 	table_id       integer,
@@ -52,7 +55,8 @@ CREATE TABLE IF NOT EXISTS {schema}.absent_rows (
 	since          timestamptz NOT NULL DEFAULT now(),
 	PRIMARY KEY (table_id, key)
 );
-COMMENT ON TABLE {schema}.absent_rows IS 'Keys without a live row: deleted ones, and those that wait for the large value named in lacks';
+COMMENT ON TABLE {schema}.absent_rows IS
+	'Keys without a live row: deleted ones, and those that wait for the large value named in lacks';
 `
 
 const upgradeDDL = `
@@ -66,16 +70,22 @@ ALTER TABLE {schema}.positions
 	ADD IF NOT EXISTS version_change   bigint NOT NULL DEFAULT 0,
 	ADD IF NOT EXISTS version_ms       bigint NOT NULL DEFAULT 0;
 COMMENT ON COLUMN {schema}.positions.reached IS 'The highest next_offset so far';
-COMMENT ON COLUMN {schema}.positions.skipped IS 'Some records were never applied, so a snapshot among them proves nothing';
-COMMENT ON COLUMN {schema}.positions.witness_offset IS 'The last record read; the position holds while that record is the same';
+COMMENT ON COLUMN {schema}.positions.skipped IS
+	'Some records were never applied, so a snapshot among them proves nothing';
+COMMENT ON COLUMN {schema}.positions.witness_offset IS
+	'The last record read; the position holds while that record is the same';
 COMMENT ON COLUMN {schema}.positions.version_commit IS 'The version of the last change applied';
 
 ALTER TABLE {schema}.tables
 	ADD IF NOT EXISTS file          oid,
+	ADD IF NOT EXISTS kept_commit   bigint NOT NULL DEFAULT 0,
+	ADD IF NOT EXISTS kept_change   bigint NOT NULL DEFAULT 0,
 	ADD IF NOT EXISTS pruned_commit bigint NOT NULL DEFAULT 0,
 	ADD IF NOT EXISTS pruned_change bigint NOT NULL DEFAULT 0,
 	ADD IF NOT EXISTS pruned_at     timestamptz NOT NULL DEFAULT 'epoch';
-COMMENT ON COLUMN {schema}.tables.file IS 'The relfilenode that the target had when its rows were last known to be there';
+COMMENT ON COLUMN {schema}.tables.file IS
+	'The relfilenode that the target had when its rows were last known to be there';
+COMMENT ON COLUMN {schema}.tables.kept_commit IS 'The version of the last truncate that was ignored; older rows stay';
 COMMENT ON COLUMN {schema}.tables.pruned_commit IS
 	'The highest version pruned from absent_rows; an older event for a key without a row is a replay';
 

@@ -117,7 +117,8 @@ func (c *checker) checkTopics(ctx context.Context) error {
 		if err == nil && slices.Max(append(ends[1:], 0)) > 0 {
 			c.found.Add(finding.Finding{
 				Severity: finding.Error, Check: finding.Topics, Property: "consistency", Topic: name,
-				Problem: "the transaction topic has records in several partitions, and so no order", Cure: "create it again with one partition",
+				Problem: "the transaction topic has records in several partitions, and so no order",
+				Cure:    "create it again with one partition",
 			})
 		}
 	}
@@ -226,7 +227,8 @@ func (c *checker) readBooks(ctx context.Context, format int) ([]storedPosition, 
 	if format == 1 {
 		old := c.books
 		old.positions = `(SELECT *, 0 AS reached, false AS skipped, -1 AS witness_offset, 0 AS witness_ms,
-			0 AS witness_checksum, 0 AS version_commit, 0 AS version_change, 0 AS version_ms FROM ` + old.positions + ") p"
+			0 AS witness_checksum, 0 AS version_commit, 0 AS version_change, 0 AS version_ms
+			FROM ` + old.positions + ") p"
 		stored, err := old.readPositions(ctx, c.db.conn)
 		return stored, map[string]rebuild{}, err
 	}

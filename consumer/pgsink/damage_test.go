@@ -30,8 +30,9 @@ func TestPositionHoldsOnlyWhileItsPartitionHasAllThatIsUnread(t *testing.T) {
 		"rewound behind its tombstone": {row: storedPosition{next: -1, reached: 50, age: 2 * day}, want: expired},
 	} {
 		c.row.partition = partition{"orders", 0}
+		extent := &cluster.Extent{ID: "new", Starts: []int64{c.start}, Ends: []int64{100}}
 		facts := topicFacts{
-			extents:      map[string]*cluster.Extent{"orders": {ID: "new", Starts: []int64{c.start}, Ends: []int64{100}}},
+			extents:      map[string]*cluster.Extent{"orders": extent},
 			tombstones:   map[string]time.Duration{"orders": day},
 			contradicted: map[partition]bool{c.row.partition: c.contradicted},
 		}
@@ -97,7 +98,8 @@ func TestLaterSnapshotAnswersTheRequestsOfTheOneThatItReplaces(t *testing.T) {
 		waiting := floors{}
 		waiting.add(snapshot("ours", "a", 10))
 		waiting.add(c.next)
-		if got := waiting.answered(rebuild{topic: "orders", request: "ours"}); got != c.want || len(waiting["orders"]) != 1 {
+		got := waiting.answered(rebuild{topic: "orders", request: "ours"})
+		if got != c.want || len(waiting["orders"]) != 1 {
 			t.Errorf("%s: answered is %t with %d floors, want %t with one", name, got, len(waiting["orders"]), c.want)
 		}
 	}

@@ -17,7 +17,7 @@ import (
 // waitingFloor is a floor that waits for the positions to pass its ends.
 type waitingFloor struct {
 	envelope.Floor
-	// answers has the IDs of the requests that the floor answers, which include those of the floors that it has replaced.
+	// answers has the IDs of the requests that the floor answers, or that a floor answered which it has replaced.
 	answers []string
 }
 
@@ -41,7 +41,9 @@ func (f floors) add(floor envelope.Floor) {
 
 // answered reports whether the floor that ends a rebuild has been heard.
 func (f floors) answered(r rebuild) bool {
-	return slices.ContainsFunc(f[r.topic], func(floor waitingFloor) bool { return slices.Contains(floor.answers, r.request) })
+	return slices.ContainsFunc(f[r.topic], func(floor waitingFloor) bool {
+		return slices.Contains(floor.answers, r.request)
+	})
 }
 
 // covers reports whether a delete is one that the connector has sent for a snapshot whose floor removes the row too.
@@ -104,7 +106,8 @@ func (s *session) beginFloorRound(ctx context.Context) (*floorRound, error) {
 	}
 	var id int32
 	var floor envelope.Version
-	rows, _ := s.db.conn.Query(ctx, "SELECT id, floor_commit, floor_change FROM "+s.books.tables+" WHERE sink = $1", s.cfg.Name)
+	rows, _ := s.db.conn.Query(ctx,
+		"SELECT id, floor_commit, floor_change FROM "+s.books.tables+" WHERE sink = $1", s.cfg.Name)
 	if _, err := pgx.ForEachRow(rows, []any{&id, &floor.Commit, &floor.Change}, func() error {
 		round.applied[id] = floor
 		return nil
@@ -119,7 +122,7 @@ func (s *session) beginFloorRound(ctx context.Context) (*floorRound, error) {
 // judge adds a floor to the round if it is due, and reports whether the floor must go on waiting.
 //
 // A snapshot's floor removes the rows that the snapshot has not renewed, so the sink must have applied every row of the
-// snapshot. Once records have been lost or skipped, that is certain only of a snapshot that the sink asked for afterwards.
+// snapshot. Once records have been lost or skipped, that is certain only of a snapshot asked for afterwards.
 func (s *session) judge(ctx context.Context, round *floorRound, floor waitingFloor) (waits bool, _ error) {
 	t, err := s.table(ctx, tableName{floor.Topic, floor.Schema, floor.Name}, envelope.Origin{})
 	if err != nil {
@@ -129,18 +132,22 @@ func (s *session) judge(ctx context.Context, round *floorRound, floor waitingFlo
 	if floor.Cause != envelope.FloorTruncate {
 		op, wanted = envelope.OpRead, t.Write == config.WriteUpsert && t.Delete != config.DeleteIgnore
 	}
+	if op == envelope.OpTruncate && !wanted {
+		return false, s.ignoreTruncate(ctx, t, floor.Version)
+	}
 	wanted = wanted && !t.signal && floor.Version.Compare(round.applied[t.id]) > 0
 	rows := slices.DeleteFunc(slices.Clone(round.positions[floor.Topic]), func(row storedPosition) bool {
 		return int(row.number) >= len(floor.Ends) // It is newer than the floor, or of a topic that is gone.
 	})
 	r, rebuilding := round.rebuilds[floor.Topic]
 	answers := rebuilding && slices.Contains(floor.answers, r.request)
+	skipped := slices.ContainsFunc(rows, func(row storedPosition) bool { return row.skipped })
 	switch {
 	case !wanted && !answers:
 		return false, nil
 	case t.id == 0 || !floor.passedBy(rows), op == envelope.OpRead && rebuilding && !answers:
 		return true, nil
-	case op == envelope.OpRead && !answers && slices.ContainsFunc(rows, func(row storedPosition) bool { return row.skipped }):
+	case op == envelope.OpRead && !answers && skipped:
 		cause := "the sink has skipped records of topic " + floor.Topic + ", which may be rows of its last snapshot"
 		return true, s.openRebuild(ctx, rebuild{topic: floor.Topic, cause: cause})
 	}
@@ -154,6 +161,14 @@ func (s *session) judge(ctx context.Context, round *floorRound, floor waitingFlo
 	}
 	round.due = append(round.due, d)
 	return false, nil
+}
+
+// ignoreTruncate notes the rows that truncate.mode=ignore keeps, so that no later snapshot takes them for deleted.
+func (s *session) ignoreTruncate(ctx context.Context, t *table, version envelope.Version) error {
+	s.recovery.keeps[t] = true
+	_, err := s.db.conn.Exec(ctx, "UPDATE "+s.books.tables+" SET (kept_commit, kept_change) = ($2, $3) "+
+		"WHERE id = $1 AND (kept_commit, kept_change) < ($2, $3)", t.id, version.Commit, version.Change)
+	return err
 }
 
 // confirmFloors puts those snapshots' floors back whose positions are in logs that are gone, as positions may be until
@@ -234,6 +249,11 @@ func (s *session) commitFloors(ctx context.Context, due []change, ended []rebuil
 		return err
 	}
 	for _, r := range ended {
+		if r.cause == lackingCause { // The read has not found these keys, and a floor may not have removed them.
+			s.db.queue(fmt.Sprintf(`UPDATE %s a SET lacks = NULL FROM %s t JOIN %s r USING (sink, topic)
+				WHERE a.table_id = t.id AND r.request = %s AND a.lacks IS NOT NULL AND a.since <= r.complete_at`,
+				s.books.absent, s.books.tables, s.books.rebuilds, postgres.Literal(r.request)))
+		}
 		s.db.queue(s.books.closeRebuild(r))
 		// A rebuild that has been renewed meanwhile is still there, and its partitions stay marked.
 		s.db.queue(fmt.Sprintf(`UPDATE %s p SET skipped = false WHERE sink = %s AND topic = %s
@@ -269,6 +289,10 @@ func (s *session) raiseFloors(ctx context.Context, floors []change) error {
 		s.db.queue(fmt.Sprintf("UPDATE %s SET (floor_commit, floor_change) = %s WHERE id = %d", s.books.tables, version, t.id))
 		s.db.queue(fmt.Sprintf("DELETE FROM %s WHERE table_id = %d AND (version_commit, version_change) < %s", s.books.absent, t.id, version))
 		below := " WHERE (" + storedVersion + ") < " + version
+		if t.Truncate == config.TruncateIgnore {
+			below += fmt.Sprintf(" AND (%s) >= (SELECT kept_commit, kept_change FROM %s WHERE id = %d)",
+				storedVersion, s.books.tables, t.id)
+		}
 		switch {
 		case t.Write != config.WriteUpsert:
 			if err := s.db.insert(ctx, insertion{table: t.target, names: factNames, types: factCasts, count: 1, suffix: onConflict(t),

@@ -26,7 +26,8 @@ import (
 	"github.com/walpost/walpost/internal/retry"
 )
 
-var errFenced = errors.New("another copy of the sink has taken over a partition, or its stored position was changed or restored")
+var errFenced = errors.New("another copy of the sink has taken over a partition, " +
+	"or its stored position was changed or restored")
 
 type partition struct {
 	topic  string
@@ -133,7 +134,8 @@ func (p *positions) owned(rows []storedPosition) []storedPosition {
 }
 
 // verify fails unless the target has the positions that this session has left in the partitions that are assigned,
-// which it returns. A batch would find that out too, but a topic may be quiet. It cannot tell while a claim is under way.
+// which it returns. A batch would find that out too, but a topic may be quiet.
+// Nothing is verified while a claim is under way.
 func (p *positions) verify(
 	ctx context.Context, conn *pgx.Conn, assigned func() []envelope.Position,
 ) (ours map[partition]bool, verified bool, _ error) {
@@ -221,7 +223,8 @@ func (p *positions) claimRows(
 		}
 		row, err := p.claimOne(ctx, conn, id, start)
 		if err != nil {
-			return nil, facts, fmt.Errorf("claiming the position in topic %s, partition %d: %w", id.topic, id.number, err)
+			return nil, facts, fmt.Errorf("claiming the position in topic %s, partition %d: %w",
+				id.topic, id.number, err)
 		}
 		failpoint.PartitionClaimed.Reach()
 		rows = append(rows, row)
@@ -236,7 +239,8 @@ func (p *positions) claimRows(
 		}
 		if id := facts.extents[row.topic].ID; row.topicID == "" && id != "" {
 			identify.Queue("UPDATE "+p.books.positions+" SET topic_id = $1 "+
-				"WHERE (sink, topic, partition, epoch) = ($2, $3, $4, $5)", id, p.cfg.Name, row.topic, row.number, row.epoch)
+				"WHERE (sink, topic, partition, epoch) = ($2, $3, $4, $5)",
+				id, p.cfg.Name, row.topic, row.number, row.epoch)
 		}
 	}
 	return rows, facts, conn.SendBatch(ctx, identify).Close()
@@ -318,8 +322,9 @@ func (p *positions) hear(witnesses []consumer.Witness) {
 func (p *positions) advance(ctx context.Context, db *database, next []envelope.Position, changes []change) (moved func() error, _ error) {
 	lasts := map[partition]*envelope.Event{}
 	for i := range changes {
-		if e := changes[i].event; i+1 == len(changes) || partitionOf(changes[i+1].event.Record.Position) != partitionOf(e.Record.Position) {
-			lasts[partitionOf(e.Record.Position)] = e
+		id := partitionOf(changes[i].event.Record.Position)
+		if i+1 == len(changes) || partitionOf(changes[i+1].event.Record.Position) != id {
+			lasts[id] = changes[i].event
 		}
 	}
 	r := newRows(append([]string{"text", "int4"}, slices.Repeat([]string{"int8"}, 10)...)...)

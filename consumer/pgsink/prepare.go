@@ -108,9 +108,14 @@ func (s *session) change(ctx context.Context, e *envelope.Event, t *table) (c ch
 		return c, nil
 	case e.Op == envelope.OpDelete && t.Write == config.WriteUpsert && s.floors.covers(e):
 		return c, nil // Floors remove the rows of several tables at once, which keeps foreign keys whole.
+	case e.Op == envelope.OpDelete && t.Write == config.WriteUpsert && s.recovery.keeps[t] && e.Missed() != "":
+		return c, nil // The row may be one that an ignored truncate has left, which only a floor can tell.
 	case e.Op == envelope.OpTruncate:
-		if err := s.open(ctx, t); err != nil || t.Truncate == config.TruncateIgnore || t.id == 0 {
+		if err := s.open(ctx, t); err != nil || t.id == 0 {
 			return c, err
+		}
+		if t.Truncate == config.TruncateIgnore {
+			return c, s.ignoreTruncate(ctx, t, versionOf(e))
 		}
 		return change{event: e, table: t}, nil
 	case e.Tombstone && t.Write != config.WriteUpsert && e.Record.Offset > 0 && e.Record.Offset == s.positions.claimOn(partitionOf(e.Record.Position)).first:

@@ -27,7 +27,7 @@ type rebuild struct {
 	// optional is set if the topic is being replayed, which is all that can be done where no connector takes requests.
 	optional bool
 
-	// request is the ID of the request. Each new loss gets a new ID, since only a read that begins later makes up for it.
+	// request is an ID. Each new loss gets a new ID, since only a read that begins later makes up for the loss.
 	request string
 	// above is a version that the rows must exceed.
 	above envelope.Version
@@ -127,7 +127,7 @@ func (s *session) advise(ctx context.Context, r *rebuild, advice string) error {
 }
 
 // ask sends a rebuild's request. It returns what the user must do first, or can do if no answer ever comes.
-func (s *session) ask(ctx context.Context, r *rebuild, prefix string, channel *requestChannel) (advice string, _ error) {
+func (s *session) ask(ctx context.Context, r *rebuild, prefix string, channel *requestChannel) (string, error) {
 	topic := request.Topic(prefix)
 	access, err := channel.access(ctx, topic)
 	switch {
@@ -154,7 +154,8 @@ func (s *session) ask(ctx context.Context, r *rebuild, prefix string, channel *r
 		return fmt.Sprintf("The sink cannot write topic %s, and keeps trying: %v", topic, err), ctx.Err()
 	}
 	if r.asks == 0 {
-		s.log.Warn("asked the connector to read a table again", "topic", r.topic, "cause", r.cause, "request", r.request)
+		s.log.Warn("asked the connector to read a table again",
+			"topic", r.topic, "cause", r.cause, "request", r.request)
 	}
 	_, err = s.db.conn.Exec(ctx, "UPDATE "+s.books.rebuilds+
 		" SET asks = asks + 1, asked_at = now(), above_commit = $3, above_change = $4 WHERE sink = $1 AND request = $2",
@@ -225,7 +226,7 @@ func (s *session) adviseByHand(ctx context.Context, r rebuild, why string) (stri
 	row := " WHERE sink = " + s.books.sink + " AND topic = " + postgres.Literal(r.topic) + ";"
 	advice := why + " "
 	if len(before) > 0 {
-		if r.asks > 0 { // The floor of a read that is under way would remove the rows that the read has already renewed.
+		if r.asks > 0 { // The floor of a read that is under way would remove the rows that it has renewed so far.
 			before = slices.Insert(before, 0, "UPDATE "+s.books.rebuilds+" SET request = request || '+'"+row)
 		}
 		advice += "Once the sink has caught up, run on the target: " + strings.Join(before, " ") + " "

@@ -23,6 +23,8 @@ type recovery struct {
 	assignments int
 	// reviewed has the targets that the session knows to have been reviewed.
 	reviewed map[*table]bool
+	// keeps has the targets with rows from before a truncate that was ignored.
+	keeps map[*table]bool
 	// rebuilds has the open ones, of the topics in which this instance has partitions.
 	rebuilds map[string]rebuild
 	// askAgain is set when a connector has started, which may have lost its requests.
@@ -32,7 +34,7 @@ type recovery struct {
 }
 
 func newRecovery() recovery {
-	return recovery{reviewed: map[*table]bool{}, advised: map[string]string{}}
+	return recovery{reviewed: map[*table]bool{}, keeps: map[*table]bool{}, advised: map[string]string{}}
 }
 
 // lookNow has the next call of supervise look at the target.
@@ -127,7 +129,8 @@ func (s *session) inspect(ctx context.Context, changes []change) error {
 	for _, topic := range slices.Sorted(maps.Keys(found)) {
 		// A rebuild that has asked for higher versions already covers a fall.
 		r := found[topic]
-		if open, isOpen := s.recovery.rebuilds[topic]; isOpen && r.above.Commit > 0 && open.above.Compare(r.above) >= 0 {
+		open, isOpen := s.recovery.rebuilds[topic]
+		if isOpen && r.above.Commit > 0 && open.above.Compare(r.above) >= 0 {
 			continue
 		}
 		if err := s.openRebuild(ctx, r); err != nil {
@@ -166,8 +169,8 @@ const lackingCause = "rows are left out, since their updates lack a large value 
 func (s *session) rebuildLacking(ctx context.Context) error {
 	lacking := `SELECT t.topic FROM ` + s.books.tables + ` t JOIN ` + s.books.absent + ` a ON a.table_id = t.id
 		WHERE t.sink = $1 AND a.lacks IS NOT NULL`
-	if _, err := s.db.conn.Exec(ctx, "DELETE FROM "+s.books.rebuilds+" WHERE sink = $1 AND cause = $2 AND topic NOT IN ("+
-		lacking+")", s.cfg.Name, lackingCause); err != nil {
+	settled := "DELETE FROM " + s.books.rebuilds + " WHERE sink = $1 AND cause = $2 AND topic NOT IN (" + lacking + ")"
+	if _, err := s.db.conn.Exec(ctx, settled, s.cfg.Name, lackingCause); err != nil {
 		return err
 	}
 	rows, _ := s.db.conn.Query(ctx, lacking+`

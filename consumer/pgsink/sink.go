@@ -32,7 +32,9 @@ func Run(ctx context.Context, cfg *config.Sink, log *slog.Logger) error {
 	log = log.With("sink", cfg.Name)
 	w, stop := startWatch(ctx, cfg, log)
 	defer stop()
-	policy := retry.Policy{Max: cfg.Retry.Max, MaxWait: cfg.Retry.MaxWait, Transient: transient, Progress: w.task.ProgressCount}
+	policy := retry.Policy{
+		Max: cfg.Retry.Max, MaxWait: cfg.Retry.MaxWait, Transient: transient, Progress: w.task.ProgressCount,
+	}
 	return policy.Run(ctx, log, func(ctx context.Context, up func()) error {
 		const longestPause = time.Second
 		for backoff := (retry.Backoff{Max: longestPause}); ; backoff.Wait(ctx) {
@@ -45,7 +47,8 @@ func Run(ctx context.Context, cfg *config.Sink, log *slog.Logger) error {
 
 func transient(err error) bool {
 	readOnly := postgres.Code(err) == postgres.ReadOnlySQLTransaction // It has become a standby, and the address may yet follow the primary.
-	return errors.Is(err, errFenced) || targetChanged(err) || postgres.Transient(err) || readOnly || kafka.Transient(err)
+	return errors.Is(err, errFenced) || targetChanged(err) || readOnly ||
+		postgres.Transient(err) || kafka.Transient(err)
 }
 
 // session is the sink for as long as its connection to the target lasts.

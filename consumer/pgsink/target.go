@@ -20,7 +20,7 @@ import (
 // errTargetChanged ends a session whose tables are no longer as the session left them. The next session looks again.
 var errTargetChanged = errors.New("the target was dropped, emptied, rewritten or restored")
 
-// targetChanged reports whether an error may come from a database, schema or table that was dropped or is half restored.
+// targetChanged reports whether an error may come from a database or table that was dropped or is half restored.
 func targetChanged(err error) bool {
 	const noDatabase, noSchema, noUniqueIndex = "3D000", "3F000", "42P10"
 	codes := []string{noDatabase, noSchema, noUniqueIndex, postgres.UndefinedTable, postgres.UndefinedColumn}
@@ -47,8 +47,9 @@ type storedTarget struct {
 func (b books) targets(ctx context.Context, conn *pgx.Conn, condition string) ([]storedTarget, error) {
 	rows, _ := conn.Query(ctx, `
 		SELECT id, topic, source_schema, source_table, target, to_regclass(target) IS NOT NULL,
-			EXISTS (SELECT FROM pg_attribute WHERE attrelid = to_regclass(target) AND attname = '`+config.CommitColumn+`')
-		FROM `+b.tables+` t WHERE sink = `+b.sink+` AND `+condition+` ORDER BY id`, pgx.QueryExecModeExec)
+			EXISTS (SELECT FROM pg_attribute WHERE attrelid = to_regclass(target) AND attname = $1)
+		FROM `+b.tables+` t WHERE sink = `+b.sink+` AND `+condition+` ORDER BY id`,
+		pgx.QueryExecModeExec, config.CommitColumn)
 	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (t storedTarget, _ error) {
 		err := row.Scan(&t.id, &t.topic, &t.schema, &t.name, &t.target, &t.exists, &t.hasVersions)
 		return t, err
@@ -172,9 +173,9 @@ func (s *session) reviewTarget(ctx context.Context, t storedTarget) (moved bool,
 	var upgraded bool
 	err := conn.QueryRow(ctx, `
 		SELECT file IS NULL, file IS NOT DISTINCT FROM 0, others.* FROM `+s.books.tables+` t, LATERAL (
-			SELECT count(*) FILTER (WHERE (o.source_schema, o.source_table) <> (t.source_schema, t.source_table)) > 0,
-				count(*) FILTER (WHERE (o.source_schema, o.source_table) = (t.source_schema, t.source_table) AND o.id > t.id) > 0
-			FROM `+s.books.tables+` o WHERE (o.sink, o.topic) = (t.sink, t.topic)) others
+			SELECT bool_or(NOT same), bool_or(same AND o.id > t.id) FROM `+s.books.tables+` o,
+				LATERAL (SELECT (o.source_schema, o.source_table) = (t.source_schema, t.source_table)) s (same)
+			WHERE (o.sink, o.topic) = (t.sink, t.topic)) others
 		WHERE id = $1 FOR UPDATE OF t`, t.id).Scan(&r.isNew, &upgraded, &r.shared, &r.replaced)
 	if errors.Is(err, pgx.ErrNoRows) { // Another instance has found the target gone.
 		return true, nil
@@ -256,11 +257,12 @@ func newestVersion(ctx context.Context, conn *pgx.Conn, target string) (v envelo
 	return v, false, err
 }
 
-// alterTarget runs DDL inside a fitting's transaction. A rewrite by the sink itself loses no rows, so it needs no review.
+// alterTarget runs DDL inside a fitting's transaction. A rewrite by the sink loses no rows, and needs no review.
 func (f *fitting) alterTarget(ctx context.Context, ddl string) error {
 	var reviewed bool
 	conn, row := f.db.conn, " WHERE id = $1"
-	err := conn.QueryRow(ctx, "SELECT EXISTS (SELECT FROM "+f.books.tables+row+" AND file = "+currentFile+")", f.id).Scan(&reviewed)
+	same := "SELECT EXISTS (SELECT FROM " + f.books.tables + row + " AND file = " + currentFile + ")"
+	err := conn.QueryRow(ctx, same, f.id).Scan(&reviewed)
 	if err == nil {
 		_, err = conn.Exec(ctx, ddl)
 	}

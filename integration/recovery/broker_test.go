@@ -68,7 +68,8 @@ func grantRight(t *testing.T, kafka *stack.Kafka) {
 	p.trim(p.Topic("items"))
 	allow := func(topic string, operations ...kadm.ACLOperation) {
 		t.Helper()
-		acl := kadm.NewACLs().ResourcePatternType(kadm.ACLPatternLiteral).Topics(topic).Allow("User:ANONYMOUS").AllowHosts()
+		acl := kadm.NewACLs().ResourcePatternType(kadm.ACLPatternLiteral).Topics(topic).
+			Allow("User:ANONYMOUS").AllowHosts()
 		results, err := kafka.Admin(t).CreateACLs(t.Context(), acl.Operations(operations...))
 		stack.Check(t, "granting", err)
 		for _, result := range results {

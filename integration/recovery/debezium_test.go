@@ -17,7 +17,8 @@ func (p *pipeline) debezium() {
 	p.Helper()
 	p.Exec("CREATE TABLE IF NOT EXISTS signals (id text PRIMARY KEY, type text NOT NULL, data text)")
 	settings := stack.Merge(p.Properties, properties{
-		"signal.data.collection": "public.signals", "value.converter.schemas.enable": "true", "key.converter.schemas.enable": "true",
+		"signal.data.collection":         "public.signals",
+		"value.converter.schemas.enable": "true", "key.converter.schemas.enable": "true",
 	})
 	delete(settings, "bootstrap.servers")
 	stack.SharedConnect(p).Create(p, p.DB.Name, settings)
@@ -91,7 +92,7 @@ func TestAdviceRestoresATargetWhoseVersionsAreAboveDebeziums(t *testing.T) {
 	p.awaitRecords(100 + 10*2 + 10 + 1)
 	p.startSink()
 	p.awaitRebuilding("versions")
-	p.target.Await(t, "UPDATE walpost.rebuilds SET asked_at = asked_at - interval '1 hour' WHERE asks > 0 RETURNING true")
+	p.target.Await(t, "UPDATE walpost.rebuilds SET asked_at = now() - interval '1h' WHERE asks > 0 RETURNING true")
 	p.followAdvice()
 	p.awaitRight()
 	p.Exec("UPDATE items SET v = 'last' WHERE id = 2")

@@ -21,7 +21,8 @@ func TestMain(m *testing.M) { audit.Main(m) }
 
 type properties = stack.Properties
 
-const items = "CREATE TABLE items (id int PRIMARY KEY, v text); INSERT INTO items SELECT i, 'old' FROM generate_series(1, 100) i"
+const items = `CREATE TABLE items (id int PRIMARY KEY, v text);
+	INSERT INTO items SELECT i, 'old' FROM generate_series(1, 100) i`
 
 // changes leaves a mark on a copy that misses any of its statements.
 const changes = `DELETE FROM items WHERE id % 10 = 0; UPDATE items SET v = 'new' WHERE id % 10 = 1;

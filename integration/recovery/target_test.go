@@ -5,7 +5,6 @@ package recovery
 import (
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"testing"
 	"time"
 
@@ -156,7 +155,10 @@ func TestFreshnessGoesBackWithARestoredTarget(t *testing.T) {
 	_, err := lock.Exec(t.Context(), "BEGIN; LOCK items IN SHARE MODE")
 	stack.Check(t, "locking the target", err)
 	p.sink.Thaw(t)
-	stack.Await(t, "a freshness from before the dump", func() bool { at := asOf(); return !at.IsZero() && at.Before(dumped) })
+	stack.Await(t, "a freshness from before the dump", func() bool {
+		at := asOf()
+		return !at.IsZero() && at.Before(dumped)
+	})
 
 	_, err = lock.Exec(t.Context(), "COMMIT")
 	stack.Check(t, "unlocking the target", err)
@@ -195,8 +197,8 @@ func TestSinkRefusesItsOwnSourceButNotACopyOfIt(t *testing.T) {
 		for _, command := range []string{"sink", "check"} {
 			r.Exits(r.Spawn(command, p.sinkFile()), 1, "public.items", "the source's own database")
 		}
-		r.Equal("the source's columns", len(r.DB.Rows(t, "SELECT FROM information_schema.columns WHERE table_name = 'items'")), 2)
-		r.Equal("whether the source has the sink's tables", slices.Contains(r.DB.Rows(t, "SELECT nspname FROM pg_namespace"), "walpost"), false)
+		r.Equal("the source's columns, and its schema walpost", r.DB.Rows(t,
+			"SELECT relnatts, to_regnamespace('walpost') FROM pg_class WHERE relname = 'items'"), []string{"2|NULL"})
 	}
 	r.Start()
 	r.Flush()

@@ -32,10 +32,17 @@ func TestTargetBecomesRightAfterItsTopicLostChanges(t *testing.T) {
 			p.Properties["topic.creation.default.partitions"] = "1"
 			p.Start()
 		}},
-		"trimmed":                         {uncompacted, nil, trimmed},
-		"trimmed under snapshot.no_data":  {uncompacted, hard, func(p *pipeline) { p.restartWithoutSnapshots(); trimmed(p) }},
+		"trimmed": {uncompacted, nil, trimmed},
+		"trimmed under snapshot.no_data": {uncompacted, hard, func(p *pipeline) {
+			p.Stop()
+			p.Properties["snapshot.mode"] = "no_data"
+			p.Start()
+			trimmed(p)
+		}},
 		"trimmed, for whole transactions": {stack.Merge(uncompacted, transactions), whole, trimmed},
-		"without its transaction topic":   {transactions, whole, func(p *pipeline) { p.deleteTopic(p.transactionTopic()) }},
+		"without its transaction topic": {transactions, whole, func(p *pipeline) {
+			p.deleteTopic(p.transactionTopic())
+		}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := newPipeline(t, c.source, c.sink)
@@ -51,12 +58,6 @@ func TestTargetBecomesRightAfterItsTopicLostChanges(t *testing.T) {
 			p.awaitEqual()
 		})
 	}
-}
-
-func (p *pipeline) restartWithoutSnapshots() {
-	p.Stop()
-	p.Properties["snapshot.mode"] = "no_data"
-	p.Start()
 }
 
 func TestRunningSinkOutlastsTheLossOfItsTopic(t *testing.T) {
@@ -153,6 +154,20 @@ func TestFloorOfASnapshotThatTheSinkMissedDeletesNoRowThatIsRight(t *testing.T) 
 	}
 }
 
+func TestRebuildSparesTheRowsThatAnIgnoredTruncateHasLeft(t *testing.T) {
+	p := newPipeline(t, nil, hard, properties{"truncate.mode": "ignore"})
+	p.run()
+	p.Exec("TRUNCATE items; INSERT INTO items VALUES (101, 'new')")
+	p.awaitRows("SELECT count(*) FROM items", "101")
+	p.stopSink()
+	// as a row that was written after the truncate, and whose delete is lost
+	p.target.Exec(t, `INSERT INTO items SELECT 102, v, __version_commit, __version_change FROM items WHERE id = 101;
+		DROP SCHEMA walpost CASCADE`)
+	p.startSink()
+	p.sink.AwaitLog(t, "table rebuilt")
+	p.awaitRows("SELECT count(*), max(id) FROM items", "101|101")
+}
+
 // eager gives topics that are compacted as soon as a segment follows, and that keep no tombstones.
 var eager = properties{
 	"topic.creation.default.min.compaction.lag.ms": "0", "topic.creation.default.delete.retention.ms": "100",
@@ -190,7 +205,8 @@ func TestCompactionOfTheLastRecordReadRaisesNoAlarm(t *testing.T) {
 	last := p.Records(p.Topic("items"))[0]
 	again := &kgo.Record{Topic: last.Topic, Key: last.Key, Value: last.Value}
 	stack.Check(t, "producing", p.Kafka.Client(t).ProduceSync(t.Context(), again).FirstErr())
-	p.target.Await(t, "SELECT next_offset > $1 FROM walpost.positions WHERE partition = $2", again.Offset, again.Partition)
+	p.target.Await(t, "SELECT next_offset > $1 FROM walpost.positions WHERE partition = $2",
+		again.Offset, again.Partition)
 	p.stopSink()
 	p.change("UPDATE items SET v = 'new'")
 	p.compactUntil(func(r *kgo.Record) bool { return r.Partition == again.Partition && r.Offset == again.Offset })
@@ -259,7 +275,8 @@ func TestSinkWaitsForAControlTopicThatLostItsRecords(t *testing.T) {
 			p := newPipeline(t, nil, properties{"truncate.mode": "apply"})
 			p.run()
 			p.stopSink()
-			p.change("TRUNCATE items; ALTER TABLE items ADD price numeric(6,2); INSERT INTO items VALUES (200, 'new', 1.25)")
+			p.change(`TRUNCATE items; ALTER TABLE items ADD price numeric(6,2);
+				INSERT INTO items VALUES (200, 'new', 1.25)`)
 			p.Stop()
 			harm(p, p.controlTopic())
 			p.startSink()
@@ -337,7 +354,8 @@ func TestCommandsRefuseWhatANewerReleaseHasStored(t *testing.T) {
 	p.target.Exec(t, "UPDATE walpost.format SET version = 99")
 	refuse("offsets set "+p.Topic("items")+"=beginning --yes"+own, "offsets reset --yes"+own, "offsets show"+own,
 		"status", "check", "sink")
-	p.Equal("the positions that were moved", len(p.target.Rows(t, "SELECT FROM walpost.positions WHERE next_offset < 0")), 0)
+	p.Equal("the positions that were moved",
+		len(p.target.Rows(t, "SELECT FROM walpost.positions WHERE next_offset < 0")), 0)
 
 	p.target.Exec(t, "UPDATE walpost.format SET version = 2")
 	newer := &kgo.Record{Topic: p.controlTopic(), Key: []byte("news"), Value: []byte(`{"format":99,"table":7}`)}

@@ -135,14 +135,16 @@ func moveSink(ctx context.Context, cfg *config.Sink, log *slog.Logger, moves []S
 // so that the sink still notices a topic that has lost some, and notes any records that the move skips.
 func (s *sink) moveSQL() string {
 	if s.format == 1 {
-		return `INSERT INTO ` + s.table + ` AS p (sink, topic, partition, next_offset, topic_id) VALUES ($1, $2, $3, $4, $5)
+		return `INSERT INTO ` + s.table + ` AS p (sink, topic, partition, next_offset, topic_id)
+			VALUES ($1, $2, $3, $4, $5)
 			ON CONFLICT (sink, topic, partition) DO UPDATE
 			SET next_offset = $4, topic_id = $5, epoch = p.epoch + 1, complete_at = now()`
 	}
 	return `INSERT INTO ` + s.table + ` AS p (sink, topic, partition, next_offset, topic_id, skipped)
 		VALUES ($1, $2, $3, $4::int8, $5, $4 > 0)
 		ON CONFLICT (sink, topic, partition) DO UPDATE SET next_offset = $4, epoch = p.epoch + 1,
-			skipped = p.skipped OR $4 > p.reached, complete_at = CASE WHEN $4 > p.reached THEN now() ELSE p.complete_at END`
+			skipped = p.skipped OR $4 > p.reached,
+			complete_at = CASE WHEN $4 > p.reached THEN now() ELSE p.complete_at END`
 }
 
 // PlanSinkReset prepares to have a sink read all its topics from their beginning.

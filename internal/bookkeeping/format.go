@@ -18,7 +18,7 @@ const Format = 2
 // ErrNewer is in the error for tables that a newer release has written.
 var ErrNewer = errors.New("upgrade walpost")
 
-// ReadFormat returns the format of the tables in a schema, which is named without quotes, or 0 if no sink has run there.
+// ReadFormat returns the format of the tables in a schema, which is named without quotes, or 0 if there are none.
 func ReadFormat(ctx context.Context, conn *pgx.Conn, schema string) (format int, _ error) {
 	var exists bool
 	table := postgres.Identifier(schema, "format")
