@@ -192,3 +192,24 @@ func TestHistoryGetsADeleteThatTheLogLacked(t *testing.T) {
 	sink.Launch("sink")
 	awaitRows(sink, r, "SELECT __op FROM items WHERE id = 2 ORDER BY __offset", []string{"r", "d", "c"})
 }
+
+func TestParentAndChildThatVanishedInAGapLeaveATargetWithAForeignKey(t *testing.T) {
+	const schema = `CREATE TABLE authors (id int PRIMARY KEY);
+		CREATE TABLE books (id int PRIMARY KEY, author int REFERENCES authors);`
+	r := audit.New(t, schema, whenNeeded, properties{"provide.transaction.metadata": "true"})
+	sink := r.NewSink()
+	sink.DB.Exec(t, schema)
+	sink.Properties = properties{"consistency": "transaction", "delete.mode": "hard"}
+	r.Start()
+	r.Exec("INSERT INTO authors VALUES (1), (2); INSERT INTO books VALUES (1, 1), (2, 2)")
+	sink.Launch("sink")
+	sink.AwaitEqual("books", "id, author")
+	sink.Process.Stop(t)
+	gap(r, "DELETE FROM books WHERE id = 2; DELETE FROM authors WHERE id = 2")
+	r.Start()
+	awaitSweep(r, "authors", 1)
+	awaitSweep(r, "books", 1)
+	sink.Launch("sink")
+	sink.AwaitEqual("books", "id, author")
+	sink.AwaitEqual("authors", "id")
+}
