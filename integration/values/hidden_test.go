@@ -154,6 +154,10 @@ func TestAHiddenKeyColumnIsRefusedUnlessItsClearKeyIsAccepted(t *testing.T) {
 			if !strings.Contains(string(record.Key), secret) || strings.Contains(string(record.Value), secret) {
 				t.Errorf("the record is %s: %s", record.Key, record.Value)
 			}
+			if strings.HasPrefix(rule, "column.mask") {
+				p.startSink()
+				p.Exits(p.sink, 1, "the key column mail is masked")
+			}
 		})
 	}
 }
@@ -197,7 +201,11 @@ func TestAColumnStaysHiddenUnderOtherNames(t *testing.T) {
 	insert("sales_early", 2)
 	p.Start()
 	p.AwaitAny("u")
-	p.assertHidden()
+	p.sinkSettings["topics.regex"] = p.Topic("u")
+	p.startSink()
+	differences, output := p.verify(0, "--repair")
+	p.Equal("what verify repaired", differences, []string(nil))
+	p.assertHidden(output)
 
 	// The user reveals a column by taking its former name out of the rule.
 	p.Stop()

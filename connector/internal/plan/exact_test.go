@@ -31,6 +31,16 @@ func TestTheHeaderHasOnlyInexactValuesThatAreNotHidden(t *testing.T) {
 	}
 }
 
+func TestAKeyColumnThatATransformHidesIsNotInTheHeadersOfAKeyChange(t *testing.T) {
+	source := table("mail text!")
+	source.Key = []int{0, 1}
+	orders := setUp(t, chain("MaskField$Key fields=mail")...).compile(source)
+	header, err := orders.AppendKeyHeader(nil, row("1", "ann"))
+	if string(header) != `{"id":1}` || err != nil || orders.ShowsKey("mail") {
+		t.Errorf("got %s (%v)", header, err)
+	}
+}
+
 func TestTheHeaderCostsNoAllocation(t *testing.T) {
 	orders := setUp(t).compile(table("n numeric", "at timestamp", "span interval", "list numeric[]", "p pair"))
 	cells := row("1", "NaN", "2024-01-02 03:04:05", "P1M", "{1.00,NaN}", "(1,a)")
