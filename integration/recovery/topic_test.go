@@ -8,10 +8,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/walpost/walpost/consumer"
 	"github.com/walpost/walpost/integration/audit"
 	"github.com/walpost/walpost/integration/stack"
 )
@@ -202,18 +204,28 @@ func TestCompactionOfTheLastRecordReadRaisesNoAlarm(t *testing.T) {
 	p := newPipeline(t, stack.Merge(eager, properties{"topic.creation.default.delete.retention.ms": "86400000"}))
 	p.run()
 	// Without a transaction's marker after it, the last record is one that compaction removes.
-	last := p.Records(p.Topic("items"))[0]
+	records := p.Records(p.Topic("items"))
+	last := records[slices.IndexFunc(records, func(r *kgo.Record) bool { return string(r.Key) == `{"id":1}` })]
 	again := &kgo.Record{Topic: last.Topic, Key: last.Key, Value: last.Value}
 	stack.Check(t, "producing", p.Kafka.Client(t).ProduceSync(t.Context(), again).FirstErr())
 	p.target.Await(t, "SELECT next_offset > $1 FROM walpost.positions WHERE partition = $2",
 		again.Offset, again.Partition)
 	p.stopSink()
-	p.change("UPDATE items SET v = 'new'")
+	p.change("UPDATE items SET v = 'new' WHERE id <= 50")
 	p.compactUntil(func(r *kgo.Record) bool { return r.Partition == again.Partition && r.Offset == again.Offset })
 	p.startSink()
 	p.expectNoRebuild()
 
-	t.Log("Nor does a new sink take the compacted start for a loss.")
+	t.Log("A record that is gone is contradicted only by younger records before it.")
+	for age, want := range map[time.Duration]int{0: 0, time.Hour: 1} {
+		gone := consumer.Witness{Time: again.Timestamp.Add(-age)}
+		gone.Topic, gone.Partition, gone.Offset = again.Topic, again.Partition, again.Offset
+		contradicted, err := consumer.Contradicted(t.Context(), p.Kafka.Client(t), []consumer.Witness{gone})
+		stack.Check(t, "comparing", err)
+		p.Equal(fmt.Sprint("the contradictions of a witness aged ", age), len(contradicted), want)
+	}
+
+	t.Log("A new sink does not take the compacted start for a loss.")
 	p.stopSink()
 	p.target = stack.NewDatabase(t)
 	p.settings["connection.url"] = p.target.URL()
