@@ -72,13 +72,14 @@ func (k *Keeper) create(ctx context.Context, conn *pgx.Conn, db *database) error
 			cause, absent.Tolerated, absent.Logged = denied, db.mayCreate, true
 		}
 	case len(obstacles) == 0:
-		if err := k.createMarked(ctx, conn, db, statement); postgres.Code(err) == postgres.InsufficientPrivilege {
+		switch err := k.createMarked(ctx, conn, db, statement); {
+		case postgres.Code(err) == postgres.InsufficientPrivilege:
 			cause = denied
-		} else if duplicate(err) {
+		case duplicate(err):
 			return nil
-		} else if err != nil {
+		case err != nil:
 			return fmt.Errorf("create publication %s: %w", db.name, err)
-		} else {
+		default:
 			k.log.Info("created the publication", "publication", k.cfg.Publication.Name, "tables", len(tables))
 		}
 	}
@@ -169,20 +170,25 @@ func (k *Keeper) extend(ctx context.Context, conn *pgx.Conn, db *database) (bool
 			}
 			cause = err.Error()
 		}
-		if k.isSignalTable(r) {
-			continue // It has a review of its own.
-		}
-		f := finding.Finding{
-			Check: finding.Publication, Property: "publication.name", Table: r.String(), SQL: []string{statement},
-			Problem: "a captured table is not in the publication, so its changes are not sent", Cure: cause + ", so have an administrator run",
-		}
-		if postgres.Code(err) == postgres.LockNotAvailable { // The next look tries again.
-			k.warn(f)
-		} else {
-			k.cannotFollow(r, f)
-		}
+		k.reportUnpublished(r, statement, cause, postgres.Code(err) == postgres.LockNotAvailable)
 	}
 	return extended, nil
+}
+
+// reportUnpublished says why a table could not be added. A locked table is tried again at the next look.
+func (k *Keeper) reportUnpublished(r *relation, statement, cause string, locked bool) {
+	f := finding.Finding{
+		Check: finding.Publication, Property: "publication.name", Table: r.String(), SQL: []string{statement},
+		Problem: "a captured table is not in the publication, so its changes are not sent",
+		Cure:    cause + ", so have an administrator run",
+	}
+	switch {
+	case k.isSignalTable(r): // It has a review of its own.
+	case locked:
+		k.warn(f)
+	default:
+		k.cannotFollow(r, f)
+	}
 }
 
 // trim takes out the tables that are no longer captured, as Debezium does at start under an explicit filtered.
