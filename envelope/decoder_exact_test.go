@@ -79,7 +79,7 @@ func FuzzExactHeader(f *testing.F) {
 	f.Add([]byte("caf\xe9 \"😀\\\xed\xb3\xa9"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if e, err := exactEvent(new(Decoder), Header{HeaderExact, data}); err == nil {
-			_ = fmt.Sprint(e.Key, e.Before, e.After, e.Changed(), ExactKeyHeader(data))
+			_ = fmt.Sprint(e.Key, e.Before, e.After, e.Changed(), string(ExactKeyHeader(data)))
 		}
 
 		header := append(AppendExactText([]byte(`{"after":{"id":`), data), "}}"...)

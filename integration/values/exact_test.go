@@ -113,8 +113,7 @@ func TestKeysThatAFieldCannotHoldKeepTheirRowsApart(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			p := newPipeline(t, pairType, properties{"topic.creation.default.partitions": "2"})
 			format(p)
-			var tables []string
-			var changes string
+			var tables, changes []string
 			for i, s := range hardKeys {
 				table := fmt.Sprint("t", i)
 				tables = append(tables, table)
@@ -122,13 +121,14 @@ func TestKeysThatAFieldCannotHoldKeepTheirRowsApart(t *testing.T) {
 				for n, edge := range s.edges {
 					p.Exec(fmt.Sprintf("INSERT INTO %s VALUES (%d, %s)", table, n, literal(edge, s.sqlType)))
 				}
-				changes += fmt.Sprintf("DELETE FROM %[1]s WHERE n = 0; UPDATE %[1]s SET k = %[2]s WHERE n = 1; "+
+				changes = append(changes, fmt.Sprintf("DELETE FROM %[1]s WHERE n = 0; UPDATE %[1]s SET k = %[2]s WHERE n = 1; "+
 					"UPDATE %[1]s SET n = 9 WHERE n = 2;",
-					table, literal(s.edges[0], s.sqlType))
+					table, literal(s.edges[0], s.sqlType)))
 			}
 			p.run()
 			p.awaitEqual(tables...)
-			p.Exec(changes + "UPDATE t0 SET k = 1.500 WHERE k = 1.5; UPDATE t5 SET k = '30 days' WHERE k = '1 mon'")
+			p.Exec(strings.Join(changes, "") +
+				"UPDATE t0 SET k = 1.500 WHERE k = 1.5; UPDATE t5 SET k = '30 days' WHERE k = '1 mon'")
 			p.awaitEqual(tables...)
 			p.verify(0)
 		})

@@ -60,14 +60,14 @@ var secretColumns = [][2]string{
 
 // secretTables returns two tables whose columns s_… have the secret as their default, and so in every row.
 func secretTables() string {
-	var columns string
+	var columns strings.Builder
 	for i, c := range secretColumns {
-		columns += fmt.Sprintf(", s_%d %s DEFAULT %s", i, c[0], literal(c[1], c[0]))
+		fmt.Fprintf(&columns, ", s_%d %s DEFAULT %s", i, c[0], literal(c[1], c[0]))
 	}
 	return strings.ReplaceAll(`CREATE EXTENSION hstore; CREATE EXTENSION citext; CREATE EXTENSION ltree;
 		CREATE TYPE label AS ENUM ('#');
 		CREATE DOMAIN code AS text DEFAULT '#';`+pairType+`
-		CREATE TABLE t (id int PRIMARY KEY, note text`+columns+`);
+		CREATE TABLE t (id int PRIMARY KEY, note text`+columns.String()+`);
 		CREATE TABLE strict (LIKE t INCLUDING ALL); ALTER TABLE t REPLICA IDENTITY FULL;
 		DO $$ BEGIN FOR i IN 0..`+fmt.Sprint(len(secretColumns)-1)+` LOOP
 			EXECUTE format('ALTER TABLE strict ALTER s_%s SET NOT NULL', i); END LOOP; END $$;

@@ -5,6 +5,7 @@ package values
 import (
 	"flag"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -104,11 +105,11 @@ func (s sampler) inserts(from int) string {
 
 // forEach repeats SQL for each table, which stands in it as @.
 func forEach(tables []string, sql string) string {
-	var all string
+	var all strings.Builder
 	for _, table := range tables {
-		all += strings.ReplaceAll(sql, "@", table) + ";"
+		all.WriteString(strings.ReplaceAll(sql, "@", table) + ";")
 	}
-	return all
+	return all.String()
 }
 
 // roundTrip sends the samples by snapshot, stream and backfill.
@@ -140,9 +141,7 @@ func TestEveryTypeComesBackAsItsText(t *testing.T) {
 	variants := map[string]func(*pipeline){
 		"with fields for unmapped types": func(p *pipeline) { p.Properties["include.unknown.datatypes"] = "true" },
 	}
-	for name, format := range formats {
-		variants[name] = format
-	}
+	maps.Copy(variants, formats)
 	for name, configure := range variants {
 		t.Run(name, func(t *testing.T) {
 			s := newSampler(builtIn)
