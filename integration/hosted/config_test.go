@@ -4,6 +4,7 @@ package hosted
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/walpost/walpost/integration/stack"
@@ -11,11 +12,11 @@ import (
 
 // sourceFile writes the pipeline's source as people write YAML, with more lines at its end.
 func (p *pipeline) sourceFile(more string) string {
-	text := "name: " + p.db.Name + "\nsource:\n"
+	lines := []string{"name: " + p.db.Name, "source:"}
 	for name, value := range stack.Merge(p.kafka, p.source) {
-		text += fmt.Sprintf("  %s: %s\n", name, value)
+		lines = append(lines, "  "+name+": "+value)
 	}
-	return stack.WriteFile(p, "pipeline.yaml", text+more)
+	return stack.WriteFile(p, "pipeline.yaml", strings.Join(append(lines, more), "\n"))
 }
 
 func TestASlipInAListOfColumnsToHidePublishesNothing(t *testing.T) {

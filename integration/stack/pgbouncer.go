@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 )
 
@@ -20,14 +21,14 @@ func StartPgBouncer(t T, server *Postgres, settings Properties) *Server {
 		"listen_addr": s.Host(), "listen_port": s.Port(), "unix_socket_dir": "",
 		"auth_type": "trust", "auth_file": filepath.Join(dir, "users"),
 	}, settings)
-	ini := fmt.Sprintf("[databases]\n* = host=%s port=%s\n[pgbouncer]\n", server.Host(), server.Port())
+	ini := []string{"[databases]", fmt.Sprintf("* = host=%s port=%s", server.Host(), server.Port()), "[pgbouncer]"}
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
-		ini += name + " = " + settings[name] + "\n"
+		ini = append(ini, name+" = "+settings[name])
 	}
 	user := &Postgres{owner: postgresOwner(t)} // PgBouncer refuses to be root too.
 	user.own(t, dir)
 	user.own(t, writeFile(t, dir, "users", `"postgres" ""`+"\n"))
-	user.own(t, writeFile(t, dir, "pgbouncer.ini", ini))
+	user.own(t, writeFile(t, dir, "pgbouncer.ini", strings.Join(ini, "\n")+"\n"))
 	s.command = func() *exec.Cmd {
 		cmd := exec.Command(program, filepath.Join(dir, "pgbouncer.ini"))
 		cmd.Dir, cmd.SysProcAttr = dir, &syscall.SysProcAttr{Credential: user.owner}

@@ -136,15 +136,16 @@ func (w *wire) Read(p []byte) (int, error) {
 // sift reads one message, and keeps it unless it answers the preamble.
 func (w *wire) sift() error {
 	const largest = 1 << 20 // Only an error message comes near this.
-	message := make([]byte, headerSize)
-	if _, err := io.ReadFull(w.from, message); err != nil {
+	var header [headerSize]byte
+	if _, err := io.ReadFull(w.from, header[:]); err != nil {
 		return err
 	}
-	length := binary.BigEndian.Uint32(message[1:])
+	length := binary.BigEndian.Uint32(header[1:])
 	if length < 4 || length > largest {
-		return fmt.Errorf("the pooler sent a message of type %q with the invalid length %d", message[0], length)
+		return fmt.Errorf("the pooler sent a message of type %q with the invalid length %d", header[0], length)
 	}
-	message = append(message, make([]byte, length-4)...)
+	message := make([]byte, 1+length)
+	copy(message, header[:])
 	if _, err := io.ReadFull(w.from, message[headerSize:]); err != nil {
 		return err
 	}
