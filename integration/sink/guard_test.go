@@ -65,7 +65,7 @@ func TestPlaceholderIsNeverStored(t *testing.T) {
 
 func TestDebeziumsVersionsAreOrdered(t *testing.T) {
 	r := newRig(t)
-	r.createTopic(r.topic("items"), 1, nil)
+	r.createTopic(r.topic("items"), 1)
 	r.target.Exec(t, "CREATE TABLE items (id int PRIMARY KEY, name text)")
 	sink := r.start()
 	history := []event{

@@ -41,9 +41,9 @@ func newRig(t *testing.T) *rig {
 
 func (r *rig) topic(table string) string { return r.prefix + ".public." + table }
 
-func (r *rig) createTopic(name string, partitions int32, settings stack.Properties) {
+func (r *rig) createTopic(name string, partitions int32) {
 	if r.topics[name] == 0 {
-		r.kafka.CreateTopic(r.t, name, partitions, settings)
+		r.kafka.CreateTopic(r.t, name, partitions, nil)
 		r.topics[name] = int32(len(r.ends(name))) // which also waits for the broker to have it
 	}
 }
@@ -59,11 +59,11 @@ func (r *rig) describe(table string, partitions int32, since uint64, columns ...
 		}
 	}
 	r.control(envelope.Control{Table: shape})
-	r.createTopic(shape.Topic, partitions, nil)
+	r.createTopic(shape.Topic, partitions)
 }
 
 func (r *rig) control(c envelope.Control) {
-	r.createTopic(envelope.ControlTopic(r.prefix), 1, nil)
+	r.createTopic(envelope.ControlTopic(r.prefix), 1)
 	c.Format = envelope.ControlFormat
 	value, err := json.Marshal(c)
 	stack.Check(r.t, "encoding a control record", err)

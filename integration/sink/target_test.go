@@ -73,7 +73,7 @@ func TestWhatCannotWorkIsFoundAtTheStart(t *testing.T) {
 
 func TestWithoutTypesTheSinkSaysWhereToGetThem(t *testing.T) {
 	r := newRig(t)
-	r.createTopic(r.topic("items"), 1, nil)
+	r.createTopic(r.topic("items"), 1)
 	r.send("items", event{op: 'c', id: 1, at: 10, row: `"price":"BOI=","day":19724`})
 	r.start().AwaitExit(t, 1, "does not say the types", "schemas.enable=true")
 
@@ -159,7 +159,7 @@ func TestAJDBCSinksFileCarriesOnFromItsOffsetsInItsTables(t *testing.T) {
 	r := newRig(t)
 	table := r.prefix + "_public_items"
 	r.target.Exec(t, "CREATE TABLE "+table+" (id int PRIMARY KEY, fullname text); INSERT INTO "+table+" VALUES (1, 'by JDBC'), (2, 'by JDBC'), (3, 'by JDBC')")
-	r.createTopic(r.topic("items"), 1, nil)
+	r.createTopic(r.topic("items"), 1)
 	r.send("items", event{op: 'c', id: 1, at: 10, row: `"fullName":"read again"`},
 		event{op: 'u', id: 2, at: 11, row: `"fullName":"by walpost"`}, event{op: 'd', id: 3, at: 12})
 	commitAsConnect(t, r.kafka, "connect-"+r.prefix, r.topic("items"), 1)

@@ -123,7 +123,7 @@ func TestATransactionWithMissingEventsIsNotApplied(t *testing.T) {
 	r := newRig(t)
 	r.describe("items", 1, 1, "id integer")
 	transactions := r.prefix + ".transaction"
-	r.createTopic(transactions, 1, nil)
+	r.createTopic(transactions, 1)
 	commit := func(xid, count int) {
 		record := r.record("items", event{op: 'c', id: xid, at: uint64(10 * xid)})
 		record.Value = fmt.Appendf(nil, `{"after":{"id":%d},"source":{"name":%q,"schema":"public","table":"items","txId":%[1]d,"sequence":"[\"%[1]d0\",\"%[1]d1\"]"},`+

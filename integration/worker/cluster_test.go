@@ -78,6 +78,9 @@ func TestWorkersAreEachOthersStandbys(t *testing.T) {
 	awaitLeader(third, first)
 	third.Stop(t)
 
+	// A task also runs during its snapshot, which a successor would take again.
+	first.AwaitLog(t, "msg=streaming")
+	s.wantOrders(t, 1)
 	first.Kill(t)
 	s.order(t, 2)
 	s.wantOrders(t, 1, 2)
