@@ -151,6 +151,22 @@ func TestRowsThatAnotherConnectorPublishesFromTheSameTableAreKept(t *testing.T) 
 	compactsToTable(r, "items")
 }
 
+func TestSweepCountsOnlyCommittedRecords(t *testing.T) {
+	r := audit.New(t, items(3), whenNeeded)
+	r.Start()
+	gap(r, "DELETE FROM items WHERE id > 1")
+	producer := r.Kafka.Client(t, kgo.TransactionalID(r.DB.Name+"-other"))
+	for i, end := range []kgo.TransactionEndTry{kgo.TryAbort, kgo.TryCommit} {
+		tombstone := &kgo.Record{Topic: r.Topic("items"), Key: fmt.Appendf(nil, `{"id":%d}`, 2+i)}
+		stack.Check(t, "beginning a transaction", producer.BeginTransaction())
+		stack.Check(t, "writing a record", producer.ProduceSync(t.Context(), tombstone).FirstErr())
+		stack.Check(t, "ending a transaction", producer.EndTransaction(t.Context(), end))
+	}
+	r.Start()
+	r.AwaitLine("sweep finished", "table=public.items")
+	r.Equal("the deletes", missed(r.Mirrors("items")), deletesOf("snapshot", 2))
+}
+
 func TestStaleKeysThatDebeziumWroteAreDeleted(t *testing.T) {
 	r := audit.New(t, items(1))
 	r.Kafka.CreateTopic(t, r.Topic("items"), 1, properties{"cleanup.policy": "compact"})

@@ -32,7 +32,10 @@ func TestChangesKeepTheirKeyWhenItsColumnIsRenamedOrItsTableDropped(t *testing.T
 	r.Exec("ALTER TABLE orders RENAME id TO number; DELETE FROM orders; DROP TABLE gone")
 	r.Start()
 	keys := func(e audit.Event) audit.Row { return e.Key }
-	r.Equal("the keys", audit.Map(r.Settled("orders"), keys), []audit.Row{`{"id":1}`, `{"number":1}`, `{"number":1}`})
+	r.AwaitLine("sweep finished", "public.orders")
+	events := r.Settled("orders")
+	r.Equal("the keys", audit.Map(events, keys), []audit.Row{`{"id":1}`, `{"number":1}`, `{"number":1}`, `{"id":1}`})
+	r.Equal("the old key's last record", events[3].Op, audit.Tombstone)
 	r.Equal("the keys", audit.Map(r.Settled("gone"), keys), []audit.Row{`{"id":1}`})
 }
 

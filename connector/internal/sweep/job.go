@@ -92,10 +92,10 @@ func (j *job) run(ctx context.Context) error {
 			return err
 		}
 	}
-	from, decompressor := j.sweep.Offset, kgo.DefaultDecompressor()
+	from, batches := j.sweep.Offset, newBatchReader()
 	for number := j.sweep.Partition; int(number) < len(j.sweep.Ends); number, from = number+1, 0 {
 		log := &partition{
-			client: j.clients.kafka, cut: &j.sweep.Cut, number: number, commit: j.sweeper.commit, decompressor: decompressor,
+			client: j.clients.kafka, cut: &j.sweep.Cut, number: number, commit: j.sweeper.commit, batches: batches,
 		}
 		if int(number) < len(j.clean) {
 			from = max(from, j.clean[number])

@@ -19,8 +19,7 @@ import (
 )
 
 const (
-	// fetchBytes is small because a fetch is decompressed whole, and envelopes shrink thirty times or more.
-	fetchBytes = 256 << 10
+	fetchBytes = 1 << 20
 	fetchWait  = 200 * time.Millisecond
 	// stallTimeout is how long a read may make no progress. It is longer than a dead producer's transaction lasts.
 	stallTimeout = 90 * time.Second
@@ -29,18 +28,21 @@ const (
 // errVoid means that a cut's offsets no longer mean anything.
 var errVoid = errors.New("the topic was made anew, or has lost records")
 
+// errPassed ends the reading of a fetch that goes beyond what is wanted.
+var errPassed = errors.New("the end was passed")
+
 // partition is a [partitionLog] in Kafka. It sends its own fetch requests, since a search jumps back and forth, and
 // must know when compaction has left nothing between an offset and the end.
 type partition struct {
-	client *kgo.Client
-	cut    *offsets.Cut
-	number int32
-	commit func(context.Context) error
+	client  *kgo.Client
+	cut     *offsets.Cut
+	number  int32
+	commit  func(context.Context) error
+	batches *batchReader
 
 	// leader is nil until it has been looked up, and again after an error.
-	leader       *kgo.Broker
-	topicID      kadm.TopicID
-	decompressor kgo.Decompressor
+	leader  *kgo.Broker
+	topicID kadm.TopicID
 }
 
 func (p *partition) settle(ctx context.Context) error { return p.commit(ctx) }
@@ -59,7 +61,7 @@ func (p *partition) end(ctx context.Context) (int64, error) {
 func (p *partition) read(ctx context.Context, from, to int64, each func(*kgo.Record) error) error {
 	var backoff retry.Backoff
 	for progressed := time.Now(); from < to; {
-		records, next, err := p.fetch(ctx, from, to)
+		answer, next, err := p.fetch(ctx, from, to)
 		if err != nil {
 			p.leader = nil
 			if !kafka.Transient(err) || errors.Is(err, kerr.UnknownTopicOrPartition) ||
@@ -68,11 +70,16 @@ func (p *partition) read(ctx context.Context, from, to int64, each func(*kgo.Rec
 			}
 			continue
 		}
-		for _, record := range records {
-			if record.Offset >= to {
-				break
-			}
-			if err := each(record); err != nil {
+		if answer != nil {
+			next, err = p.batches.read(p.cut.Topic, *answer, from, func(record *kgo.Record) error {
+				if record.Offset >= to {
+					return errPassed
+				}
+				return each(record)
+			})
+			if errors.Is(err, errPassed) {
+				return nil
+			} else if err != nil {
 				return err
 			}
 		}
@@ -87,8 +94,8 @@ func (p *partition) read(ctx context.Context, from, to int64, each func(*kgo.Rec
 	return nil
 }
 
-// fetch returns some of the records from an offset on, and the offset to fetch next.
-func (p *partition) fetch(ctx context.Context, from, to int64) ([]*kgo.Record, int64, error) {
+// fetch returns the broker's answer with records from an offset on, or else the offset to fetch next.
+func (p *partition) fetch(ctx context.Context, from, to int64) (*kmsg.FetchResponseTopicPartition, int64, error) {
 	if err := p.findLeader(ctx); err != nil {
 		return nil, 0, err
 	}
@@ -110,18 +117,14 @@ func (p *partition) fetch(ctx context.Context, from, to int64) ([]*kgo.Record, i
 		return nil, from, retry.Sleep(ctx, fetchWait) // The broker is throttling this client.
 	}
 	answer := &response.Topics[0].Partitions[0]
-	options := kgo.ProcessFetchPartitionOpts{
-		Topic: p.cut.Topic, Partition: p.number, Offset: from, IsolationLevel: kgo.ReadCommitted(),
-	}
-	fetched, next := kgo.ProcessFetchPartition(options, answer, p.decompressor, nil)
-	switch {
-	case errors.Is(fetched.Err, kerr.OffsetOutOfRange):
+	switch err := kerr.ErrorForCode(answer.ErrorCode); {
+	case errors.Is(err, kerr.OffsetOutOfRange):
 		next, err := p.startAbove(ctx, from)
 		return nil, next, err
-	case fetched.Err == nil && len(answer.RecordBatches) == 0 && answer.LastStableOffset >= to:
+	case err == nil && len(answer.RecordBatches) == 0 && answer.LastStableOffset >= to:
 		return nil, to, nil // Compaction has removed the rest.
 	default:
-		return fetched.Records, next, fetched.Err
+		return answer, from, err
 	}
 }
 

@@ -36,7 +36,7 @@ func (j *judge) stale(ctx context.Context, record *kgo.Record) (*emit.Stale, err
 	}
 	stale := &emit.Stale{
 		Partition: record.Partition, Key: bytes.Clone(record.Key), Cause: j.sweep.Cause,
-		Exact: envelope.ExactKeyHeader(event.Record.Header(envelope.HeaderExact)),
+		Exact: bytes.Clone(envelope.ExactKeyHeader(event.Record.Header(envelope.HeaderExact))),
 	}
 	// An envelope names its table even if its key cannot be read.
 	if origin := event.Origin; origin.Table == "" || event.Op == 0 {

@@ -17,6 +17,7 @@ const maxKeys = 1_600_000
 // partitionLog is one partition of a topic that the connector goes on writing to.
 type partitionLog interface {
 	// read gives each the committed records from one offset up to another, in order, until each returns an error.
+	// A record lasts only until each returns.
 	read(ctx context.Context, from, to int64, each func(*kgo.Record) error) error
 	// end returns the offset after the last record.
 	end(ctx context.Context) (int64, error)
