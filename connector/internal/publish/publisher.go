@@ -45,6 +45,7 @@ type Publisher struct {
 	idle, work chan struct{}
 	refusal    atomic.Pointer[error]
 	unanswered unanswered
+	steps      steps
 	// askAgain is when to ask the coordinator again whether a commit has settled, after it would not say.
 	askAgain time.Time
 }
@@ -57,6 +58,7 @@ func Connect(ctx context.Context, cfg *config.Source, log *slog.Logger) (*Publis
 		idle: make(chan struct{}, 1), work: make(chan struct{}, 1),
 	}
 	p.Topics.Ledger = newLedger(nil, nil, offsets.Topic(cfg.Topics.Prefix))
+	p.steps.budget = p.Topics.stepBudget
 	var err error
 	p.client, err = kafka.Connect(ctx, cfg.Kafka, log,
 		kgo.TransactionalID(p.id), kgo.TransactionTimeout(transactionTimeout), kgo.ConcurrentTransactionsBackoff(usualSettling),
@@ -167,8 +169,20 @@ func (p *Publisher) commit(ctx context.Context, batch *Batch) error {
 	return nil
 }
 
-// produce returns once Kafka has every record. The client would gladly commit without one that was refused.
+// produce returns once Kafka has every record.
 func (p *Publisher) produce(ctx context.Context, records []kgo.Record) error {
+	for len(records) > 0 {
+		n := p.steps.next(records)
+		if err := p.produceStep(ctx, records[:n]); err != nil {
+			return err
+		}
+		records = records[n:]
+	}
+	return nil
+}
+
+// produceStep checks each record's result. The client would gladly commit without a record that was refused.
+func (p *Publisher) produceStep(ctx context.Context, records []kgo.Record) error {
 	check := func(record *kgo.Record, err error) {
 		if err != nil {
 			p.refusal.CompareAndSwap(nil, new(fmt.Errorf("writing to topic %s: %w", record.Topic, err)))
