@@ -2,18 +2,39 @@ package sweep
 
 import (
 	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// batchReader reads fetched records one batch at a time, into memory that the next batch uses again. A whole fetch
-// could take a thousand times its size once it is decompressed.
+// These describe Kafka's record batch.
+const (
+	lengthEnd   = 12 // The batch's offset and length come first.
+	checksumEnd = 21
+
+	codecBits        = 0x07
+	transactionalBit = 0x10
+	controlBit       = 0x20
+)
+
+var (
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+	errDamaged = errors.New("the batch is damaged, or older than Kafka 0.11")
+)
+
+type abortedTransaction = kmsg.FetchResponseTopicPartitionAbortedTransaction
+
+// batchReader reads fetched records one at a time, into memory that the next record uses again. The client's own
+// reader decompresses a whole fetch at once, which can take a thousand times its size, and allocates for each record.
 type batchReader struct {
 	decompressor kgo.Decompressor
 	text         []byte
-	records      []kgo.Record
+	raw          kmsg.Record
+	record       kgo.Record
 }
 
 func newBatchReader() *batchReader {
@@ -22,68 +43,76 @@ func newBatchReader() *batchReader {
 	return r
 }
 
-// read gives each the committed records of an answer from an offset on, and returns the offset to fetch next.
-// A record lasts only until each returns.
-func (r *batchReader) read(
-	topic string, answer kmsg.FetchResponseTopicPartition, from int64, each func(*kgo.Record) error,
-) (int64, error) {
-	const prefix = 12 // A batch begins with its offset and its length.
-	options := kgo.ProcessFetchPartitionOpts{
-		Topic: topic, Partition: answer.Partition, Offset: from,
-		IsolationLevel: kgo.ReadCommitted(), KeepControlRecords: true, Pools: []kgo.Pool{r},
-	}
-	for rest := answer.RecordBatches; len(rest) >= prefix; {
-		size := prefix + int64(binary.BigEndian.Uint32(rest[prefix-4:]))
-		if size > int64(len(rest)) { // The broker cuts off the last batch.
-			break
-		}
-		answer.RecordBatches, rest = rest[:size], rest[size:]
-		batch, next := kgo.ProcessFetchPartition(options, &answer, r, nil)
-		if batch.Err != nil {
-			return options.Offset, batch.Err
-		}
-		for _, record := range batch.Records {
-			if record.Attrs.IsControl() {
-				answer.AbortedTransactions = withoutEnded(answer.AbortedTransactions, record)
-			} else if err := each(record); err != nil {
-				return options.Offset, err
-			}
-		}
-		options.Offset = next
-	}
-	return options.Offset, nil
-}
-
-type abortedTransaction = kmsg.FetchResponseTopicPartitionAbortedTransaction
-
-// withoutEnded drops the aborted transaction that a marker ends. The producer's later batches would count as aborted.
-func withoutEnded(aborted []abortedTransaction, marker *kgo.Record) []abortedTransaction {
-	return slices.DeleteFunc(aborted, func(t abortedTransaction) bool {
-		return t.ProducerID == marker.ProducerID && t.FirstOffset <= marker.Offset
-	})
-}
-
-// Decompress implements [kgo.Decompressor], and keeps the buffer if that had to grow.
-func (r *batchReader) Decompress(src []byte, codec kgo.CompressionCodecType) ([]byte, error) {
-	text, err := r.decompressor.Decompress(src, codec)
-	if cap(text) > cap(r.text) {
-		r.text = text
-	}
-	return text, err
-}
-
 // GetDecompressBytes implements [kgo.PoolDecompressBytes].
 func (r *batchReader) GetDecompressBytes([]byte, kgo.CompressionCodecType) []byte { return r.text }
 
 // PutDecompressBytes implements [kgo.PoolDecompressBytes].
 func (r *batchReader) PutDecompressBytes([]byte) {}
 
-// GetRecords implements [kgo.PoolRecords].
-func (r *batchReader) GetRecords(n int) []kgo.Record {
-	r.records = slices.Grow(r.records[:0], n)[:n]
-	clear(r.records)
-	return r.records
+// read gives each the committed records of an answer from an offset on, and returns the offset to fetch next.
+// A record lasts only until each returns.
+func (r *batchReader) read(
+	topic string, answer kmsg.FetchResponseTopicPartition, from int64, each func(*kgo.Record) error,
+) (int64, error) {
+	r.record.Topic, r.record.Partition = topic, answer.Partition
+	aborted := answer.AbortedTransactions
+	for rest := answer.RecordBatches; len(rest) >= lengthEnd; {
+		size := lengthEnd + int64(binary.BigEndian.Uint32(rest[lengthEnd-4:]))
+		if size > int64(len(rest)) { // The broker cuts off the last batch.
+			break
+		}
+		var batch kmsg.RecordBatch
+		err := batch.ReadFrom(rest[:size])
+		if err != nil || batch.Magic != 2 || crc32.Checksum(rest[checksumEnd:size], castagnoli) != uint32(batch.CRC) {
+			return from, fmt.Errorf("reading topic %s at offset %d: %w", topic, from, errDamaged)
+		}
+		within := func(t abortedTransaction) bool {
+			return t.ProducerID == batch.ProducerID && t.FirstOffset <= batch.FirstOffset
+		}
+		switch {
+		case batch.Attributes&controlBit != 0: // The marker ends its producer's transaction.
+			aborted = slices.DeleteFunc(aborted, within)
+		case batch.Attributes&transactionalBit != 0 && slices.ContainsFunc(aborted, within):
+		default:
+			if err := r.readBatch(&batch, from, each); err != nil {
+				return from, err
+			}
+		}
+		rest, from = rest[size:], max(from, batch.FirstOffset+int64(batch.LastOffsetDelta)+1)
+	}
+	return from, nil
 }
 
-// PutRecords implements [kgo.PoolRecords].
-func (r *batchReader) PutRecords([]kgo.Record) {}
+func (r *batchReader) readBatch(batch *kmsg.RecordBatch, from int64, each func(*kgo.Record) error) error {
+	damaged := func(err error) error {
+		return fmt.Errorf("reading topic %s at offset %d: %w", r.record.Topic, batch.FirstOffset, err)
+	}
+	text := batch.Records
+	if codec := kgo.CompressionCodecType(batch.Attributes & codecBits); codec != kgo.CodecNone {
+		var err error
+		if text, err = r.decompressor.Decompress(text, codec); err != nil {
+			return damaged(err)
+		}
+		r.text = text
+	}
+	for range batch.NumRecords {
+		length, n := binary.Varint(text)
+		if n <= 0 || length < 0 || length > int64(len(text)-n) || r.raw.UnsafeReadFrom(text[:n+int(length)]) != nil {
+			return damaged(errDamaged)
+		}
+		text = text[n+int(length):]
+		record := &r.record
+		record.Offset, record.Key, record.Value = batch.FirstOffset+int64(r.raw.OffsetDelta), r.raw.Key, r.raw.Value
+		if record.Offset < from {
+			continue
+		}
+		record.Headers = record.Headers[:0]
+		for _, header := range r.raw.Headers {
+			record.Headers = append(record.Headers, kgo.RecordHeader{Key: header.Key, Value: header.Value})
+		}
+		if err := each(record); err != nil {
+			return err
+		}
+	}
+	return nil
+}
