@@ -84,7 +84,11 @@ func (b *bench) setUp(s *stack.Script) {
 	wg.Wait()
 	stack.Check(s, "setting up", s.Context().Err())
 	for i, build := range b.builds {
-		if build.path == "" {
+		switch {
+		case build.path != "":
+		case build.name == released:
+			b.builds[i].path = stack.Released(s)
+		default:
 			b.builds[i].path = stack.Binary(s)
 		}
 	}

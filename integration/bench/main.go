@@ -18,7 +18,7 @@ import (
 
 type options struct {
 	scenarios    []scenario
-	builds       []build // an empty path stands for this checkout
+	builds       []build // an empty path stands for this checkout or the last release
 	withBaseline bool
 	format       *format
 	size, rounds int
@@ -28,6 +28,9 @@ type options struct {
 
 	sourceSettings, sinkSettings stack.Properties
 }
+
+// released names the subject that is built from the last release.
+const released = "released"
 
 func main() {
 	o, err := parse(os.Args[1:])
@@ -59,7 +62,7 @@ func parse(args []string) (options, error) {
 	}
 	names := flags.StringSlice("scenario", all, "what to measure")
 	subjects := flags.StringSlice("subject", []string{"walpost", "baseline"},
-		"whom to measure: walpost, baseline (Debezium, or row-wise upserts), or the path of another walpost binary")
+		"whom to measure: walpost, baseline (Debezium, or row-wise upserts), released (the last release), or the path of another walpost binary")
 	format := flags.String("format", "json", "json, json-schemas or avro")
 	flags.IntVar(&o.size, "size", 1_000_000, "changes in the backlog, and rows in the table")
 	flags.IntVar(&o.rounds, "rounds", 3, "runs of each subject")
@@ -102,11 +105,11 @@ func (o *options) addSubject(name string) error {
 	switch name {
 	case "baseline":
 		o.withBaseline = true
-	case "walpost":
+	case "walpost", released:
 		o.builds = append(o.builds, build{name: name})
 	default:
 		if info, err := os.Stat(name); err != nil || info.IsDir() {
-			return fmt.Errorf("--subject is walpost, baseline or the path of a binary, not %q", name)
+			return fmt.Errorf("--subject is walpost, baseline, released or the path of a binary, not %q", name)
 		}
 		path, err := filepath.Abs(name)
 		o.builds = append(o.builds, build{name: filepath.Base(name), path: path})
