@@ -24,6 +24,7 @@ archives:
     wrap_in_directory: true
     files:
       - README.md
+      - CHANGELOG.md
       - docs/*.md
       - deploy/**/*
       - src: bin/completions/walpost.*
@@ -42,6 +43,7 @@ nfpms:
     recommends: [ca-certificates]
     contents:
       - {src: README.md, dst: /usr/share/doc/walpost/README.md}
+      - {src: CHANGELOG.md, dst: /usr/share/doc/walpost/CHANGELOG.md}
       - {src: docs/*.md, dst: /usr/share/doc/walpost/docs/}
       - {src: bin/completions/walpost.bash, dst: /usr/share/bash-completion/completions/walpost}
       - {src: bin/completions/walpost.zsh, dst: /usr/share/zsh/vendor-completions/_walpost}
