@@ -34,10 +34,14 @@ type Decoder struct {
 	schemas      map[string]*Schema
 	texts        map[string]string
 	placeholders map[string]bool
-	cells        []cell // is cut up for rows, so that they do not each allocate
-	added        []cell // for the fieldless columns of the row at hand
-	scratch      []byte
-	scanner      scanner
+	// These slabs are cut up for rows, so that rows do not each allocate.
+	cells  []cell
+	exacts []exactValues
+	spans  []span
+	// found has the places in the header for the row at hand.
+	found   []span
+	scratch []byte
+	scanner scanner
 }
 
 // topicMemory is what the next record of a topic will most likely share with the last.

@@ -94,8 +94,7 @@ func (d *Decoder) applyExact(e *Event, header []byte, table *Table) error {
 // exactRow reads the header's object for one row. A name that the row lacks is a fieldless column, and is added
 // after the row's fields.
 func (d *Decoder) exactRow(s *scanner, row *Row, table *Table) {
-	row.exact = s.json
-	added, names := d.added[:0], d.scratch[:0]
+	found, names := append(d.found[:0], make([]span, len(row.cells))...), d.scratch[:0]
 	next := 0
 	for more := s.open('{', '}'); more; more = s.next('}') {
 		name := s.name()
@@ -103,29 +102,34 @@ func (d *Decoder) exactRow(s *scanner, row *Row, table *Table) {
 			name, _ = appendUnescaped(nil, name) // A name with a bad escape matches no field.
 		}
 		value := s.value()
-		if len(value) == 0 || value[0] != '"' && !isNull(value) || len(row.cells)+len(added) >= 2*maxColumns {
+		if len(value) == 0 || value[0] != '"' && !isNull(value) || len(found) >= 2*maxColumns {
 			s.fail("a column's text or null")
 			return
 		}
 		text := span{uint32(s.at - len(value)), uint32(s.at)}
 		if i := row.layout.findField(name, next); i >= 0 {
-			row.cells[i].exact, next = text, i+1
+			found[i], next = text, i+1
 			continue
 		}
-		added, names = append(added, cell{exact: text}), append(append(names, name...), nameEnd...)
+		found, names = append(found, text), append(append(names, name...), nameEnd...)
 	}
-	d.added, d.scratch = added, names
-	if len(added) == 0 || s.err != nil {
+	d.found, d.scratch = found, names
+	if s.err != nil {
 		return
 	}
-	wider := row.layout.withFieldless(names, table)
-	if len(wider.columns) != len(row.cells)+len(added) {
-		s.fail("names without a NUL")
-		return
+	if len(found) > len(row.cells) {
+		wider := row.layout.withFieldless(names, table)
+		if len(wider.columns) != len(found) {
+			s.fail("names without a NUL")
+			return
+		}
+		cells := d.newCells(len(found))
+		copy(cells, row.cells)
+		row.layout, row.cells = wider, cells
 	}
-	cells := d.newCells(len(wider.columns))
-	copy(cells[copy(cells, row.cells):], added)
-	row.layout, row.cells = wider, cells
+	row.exact = &cutFrom(&d.exacts, 1)[0]
+	*row.exact = exactValues{header: s.json, spans: cutFrom(&d.spans, len(found))}
+	copy(row.exact.spans, found)
 }
 
 // nameEnd follows each name in a list of them. PostgreSQL allows it in no name.

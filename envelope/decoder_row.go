@@ -55,14 +55,16 @@ func (d *Decoder) image(s *scanner, m *rowMemory) image {
 	return newImage(s, m)
 }
 
-func (d *Decoder) newCells(n int) []cell {
-	const slab = 4096
-	if len(d.cells) < n {
-		d.cells = make([]cell, slab)
+func (d *Decoder) newCells(n int) []cell { return cutFrom(&d.cells, n) }
+
+// cutFrom takes n elements off a slab, and replaces a slab that is used up.
+func cutFrom[T any](slab *[]T, n int) []T {
+	if len(*slab) < n {
+		*slab = make([]T, max(n, 4096))
 	}
-	cells := d.cells[:n:n]
-	d.cells = d.cells[n:]
-	return cells
+	taken := (*slab)[:n:n]
+	*slab = (*slab)[n:]
+	return taken
 }
 
 // scan reads an object that has exactly these fields, written compactly, and reports whether this is one.

@@ -14,8 +14,15 @@ import (
 type Row struct {
 	layout *layout
 	json   []byte
-	exact  []byte // the record's HeaderExact
 	cells  []cell
+	exact  *exactValues
+}
+
+// exactValues is a row's part of its record's [HeaderExact]. Most rows have none, so it is kept out of their cells.
+type exactValues struct {
+	header []byte
+	// spans has each column's place in the header, which is empty for a column that the header lacks.
+	spans []span
 }
 
 // layout is what the rows of one shape share.
@@ -29,9 +36,9 @@ type layout struct {
 
 // cell holds no pointers, so that the garbage collector need not look at the cells of a batch.
 type cell struct {
-	// field is where the value is in the row's JSON, and exact where it is in the header. Either may be empty.
-	field, exact span
-	state        cellState
+	// field is where the value is in the row's JSON. It is empty for a fieldless column.
+	field span
+	state cellState
 }
 
 type span struct{ start, end uint32 }
@@ -61,8 +68,7 @@ func (r Row) Columns() []Column {
 // At returns the value of the column with this index.
 func (r Row) At(i int) Value {
 	c := &r.cells[i]
-	json, exact := c.field.of(r.json), c.exact.of(r.exact)
-	return Value{json: json, exact: exact, layout: r.layout, column: int32(i), state: c.state}
+	return Value{json: c.field.of(r.json), exact: r.exact, layout: r.layout, column: int32(i), state: c.state}
 }
 
 // Get returns the value of the named column. If there is none, the value's accessors fail.
@@ -105,7 +111,7 @@ var (
 // Value is one column of a [Row].
 type Value struct {
 	json   []byte
-	exact  []byte
+	exact  *exactValues
 	layout *layout
 	column int32
 	state  cellState
@@ -117,17 +123,25 @@ func (v Value) Exists() bool { return v.layout != nil }
 // IsNull reports whether the value is NULL. An unchanged value is not.
 func (v Value) IsNull() bool {
 	if v.Exact() {
-		return v.state != cellUnchanged && isNull(v.exact)
+		return v.state != cellUnchanged && isNull(v.exactJSON())
 	}
 	return v.state != cellUnchanged && isNull(v.json)
 }
 
 // Exact reports whether the value comes from [HeaderExact], since its field cannot hold it or it has no field.
 // The accessors then give the header's value, and only [Value.JSON] gives the field's.
-func (v Value) Exact() bool { return len(v.exact) > 0 }
+func (v Value) Exact() bool { return v.exact != nil && v.exact.spans[v.column] != span{} }
+
+// exactJSON returns the header's string or null for the value, or nothing.
+func (v Value) exactJSON() []byte {
+	if v.exact == nil {
+		return nil
+	}
+	return v.exact.spans[v.column].of(v.exact.header)
+}
 
 func (v Value) equal(other Value) bool {
-	return bytes.Equal(v.json, other.json) && bytes.Equal(v.exact, other.exact)
+	return bytes.Equal(v.json, other.json) && bytes.Equal(v.exactJSON(), other.exactJSON())
 }
 
 // Unchanged reports whether this is a large (TOAST) value that an update left alone, and that the event lacks.
@@ -141,7 +155,7 @@ func (v Value) Reselected() bool { return v.state == cellReselected }
 // For a column without a field it returns the value's text as a JSON string, or null.
 func (v Value) JSON() []byte {
 	if len(v.json) == 0 && v.Exact() {
-		return v.exact
+		return v.exactJSON()
 	}
 	return v.json
 }
@@ -159,7 +173,7 @@ func (v Value) AppendText(dst []byte) ([]byte, error) {
 	case v.IsNull():
 		err = ErrNull
 	case v.Exact():
-		dst, err = appendExactString(dst, v.exact)
+		dst, err = appendExactString(dst, v.exactJSON())
 	default:
 		dst, err = v.layout.text[v.column](dst, v.json)
 	}
