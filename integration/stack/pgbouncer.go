@@ -3,7 +3,6 @@ package stack
 import (
 	"fmt"
 	"maps"
-	"net"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -34,13 +33,7 @@ func StartPgBouncer(t T, server *Postgres, settings Properties) *Server {
 		cmd.Dir, cmd.SysProcAttr = dir, &syscall.SysProcAttr{Credential: user.owner}
 		return cmd
 	}
-	s.ready = func(T) error {
-		conn, err := net.Dial("tcp", s.Addr)
-		if err != nil {
-			return err
-		}
-		return conn.Close()
-	}
+	s.ready = s.listens
 	s.launch(t)
 	return s
 }

@@ -1,7 +1,6 @@
 package stack
 
 import (
-	"net"
 	"os/exec"
 	"syscall"
 )
@@ -12,13 +11,7 @@ func StartRedis(t T) *Server {
 	program := systemProgram(t, "redis-server", "redis")
 	s := &Server{Addr: FreeAddr(t), name: "redis", stop: syscall.SIGTERM, kill: syscall.SIGKILL}
 	s.command = func() *exec.Cmd { return exec.Command(program, "--bind", s.Host(), "--port", s.Port(), "--save", "") }
-	s.ready = func(T) error {
-		conn, err := net.Dial("tcp", s.Addr)
-		if err != nil {
-			return err
-		}
-		return conn.Close()
-	}
+	s.ready = s.listens
 	s.launch(t)
 	return s
 }

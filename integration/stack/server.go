@@ -55,6 +55,15 @@ func (s *Server) awaitReady(t T) {
 	s.process.Eventually(t, func() error { return s.ready(t) })
 }
 
+// listens is the readiness check of a server that serves as soon as it accepts a connection.
+func (s *Server) listens(T) error {
+	conn, err := net.Dial("tcp", s.Addr)
+	if err != nil {
+		return err
+	}
+	return conn.Close()
+}
+
 // Process returns the server's latest process.
 func (s *Server) Process(t T) *Process {
 	t.Helper()
