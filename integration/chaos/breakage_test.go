@@ -70,7 +70,7 @@ var breakages = []breakage{
 		name: "dropping the guard",
 		edits: []edit{
 			{"consumer/pgsink/reduce.go", "case v == envelope.Version{}:", "case v != envelope.Version{}:\nreturn v, true\ncase true:"},
-			{"consumer/pgsink/upsert.go", `len(names)) + " AND (" + storedVersion + ") <= (s.c0, s.c1)"`, "len(names))"},
+			{"consumer/pgsink/upsert.go", `guard := " AND (" + storedVersion + ") <= (s.c0, s.c1)"`, `guard := ""`},
 		},
 		faults: "positions set back", repeats: 6, sinks: []string{replica},
 		verdict: "back from stamp|table bulk of the replica differs",
