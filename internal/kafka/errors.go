@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -33,7 +34,7 @@ func (e *neverLoggedInError) Unwrap() error { return e.error }
 // but the next attempt to connect tells.
 func Caused(err error) bool {
 	_, refusal := errors.AsType[*kerr.Error](err)
-	return refusal || isLoginRetry(err) || errors.Is(err, errUnreachable)
+	return refusal || isLoginRetry(err) || errors.Is(err, errUnreachable) || brokerGone(err)
 }
 
 // Transient reports whether err may pass by itself: a broker that is down, a timeout, an election,
@@ -52,9 +53,21 @@ func Transient(err error) bool {
 	}
 	_, network := errors.AsType[net.Error](err)
 	_, hungUp := errors.AsType[*kgo.ErrFirstReadEOF](err)
-	return network || hungUp || kgo.IsRetryableBrokerErr(err) ||
+	return network || hungUp || kgo.IsRetryableBrokerErr(err) || brokerGone(err) ||
 		errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, context.DeadlineExceeded) ||
 		errors.Is(err, kgo.ErrRecordTimeout) || errors.Is(err, kgo.ErrRecordRetries)
+}
+
+// brokerGone reports whether a request was meant for a partition's leader that has left the cluster or is not elected yet.
+// franz-go neither exports that error nor calls it retryable, so only its text identifies it.
+func brokerGone(err error) bool {
+	switch wrapper := err.(type) { //nolint:errorlint // This is the walk through the wrappers.
+	case interface{ Unwrap() error }:
+		return brokerGone(wrapper.Unwrap())
+	case interface{ Unwrap() []error }:
+		return slices.ContainsFunc(wrapper.Unwrap(), brokerGone)
+	}
+	return err != nil && err.Error() == "unknown broker"
 }
 
 var tlsProperties = certs.Properties{
