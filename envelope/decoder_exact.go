@@ -94,7 +94,8 @@ func (d *Decoder) applyExact(e *Event, header []byte, table *Table) error {
 // exactRow reads the header's object for one row. A name that the row lacks is a fieldless column, and is added
 // after the row's fields.
 func (d *Decoder) exactRow(s *scanner, row *Row, table *Table) {
-	found, names := append(d.found[:0], make([]span, len(row.cells))...), d.scratch[:0]
+	found, names := slices.Grow(d.found[:0], len(row.cells))[:len(row.cells)], d.scratch[:0]
+	clear(found)
 	next := 0
 	for more := s.open('{', '}'); more; more = s.next('}') {
 		name := s.name()
