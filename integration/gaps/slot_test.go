@@ -48,3 +48,13 @@ func TestSlotWithTwoPhaseIsNamedAndItsAdviceKeepsThePosition(t *testing.T) {
 	r.Start()
 	r.Expect("orders", `c {"id":1,"status":"prepared"}`)
 }
+
+func TestSlotWithTwoPhaseServesOnPostgreSQL14(t *testing.T) {
+	r := onVersion(t, 14, orders+publishOrders, usePub)
+	r.Exec("SELECT pg_create_logical_replication_slot($1, 'pgoutput', false, true)", r.DB.Name)
+	r.Exits(r.Command("check"), 0)
+	r.Start()
+	r.Exec("BEGIN; INSERT INTO orders VALUES (1, 'prepared'); PREPARE TRANSACTION 'order'")
+	r.Exec("COMMIT PREPARED 'order'")
+	r.Expect("orders", `c {"id":1,"status":"prepared"}`)
+}

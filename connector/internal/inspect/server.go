@@ -85,7 +85,8 @@ func (i *inspection) server(ctx context.Context) error {
 			Problem: "the server is a standby, and before PostgreSQL 16 a standby cannot decode its log",
 		})
 	}
-	if i.Slot != nil && i.Slot.TwoPhase {
+	// The pgoutput of PostgreSQL 14 sends a prepared transaction at its commit, whatever the slot says.
+	if i.Slot != nil && i.Slot.TwoPhase && s.Version >= 15 {
 		i.found.Add(finding.Finding{
 			Severity: finding.Error, Check: finding.Slot, Property: "slot.name", SQL: wal.WithoutTwoPhase(i.Slot.Name),
 			Problem: "slot " + i.Slot.Name + " has two_phase, so the first prepared transaction stops the connector",
