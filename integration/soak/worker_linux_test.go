@@ -16,7 +16,7 @@ func TestFiftyIdleConnectorsShareASmallWorker(t *testing.T) {
 	const (
 		connectors, rows = 50, 10_000
 		json             = "org.apache.kafka.connect.json.JsonConverter"
-		limit            = 300
+		limit            = 180
 		idle             = time.Minute
 	)
 	kafka, db, addr := stack.SharedKafka(t), stack.StartPostgres(t, stack.PostgresConfig{}).NewDatabase(t), stack.FreeAddr(t)

@@ -10,6 +10,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"log/slog"
+	"runtime"
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
@@ -90,6 +91,8 @@ func returnMemory(ctx context.Context) {
 	for tick := time.Tick(every); ; {
 		select {
 		case <-tick:
+			// A pool is emptied by two collections with no use between, and even a quiet connector polls Kafka.
+			runtime.GC()
 			debug.FreeOSMemory()
 		case <-ctx.Done():
 			return
