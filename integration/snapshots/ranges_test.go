@@ -123,11 +123,11 @@ func TestKilledSnapshotOutlastsAChangeOfTheTablesKey(t *testing.T) {
 	late.Release()
 	r.Exec("ALTER TABLE accounts ALTER id TYPE text") // the stored bounds now sort in another way
 	r.Start()
-	notes := map[string]bool{}
-	for _, e := range r.Settled("accounts") {
-		notes[e.After.Text("note")] = true
-	}
-	r.Equal("the rows read", len(notes), 10000)
+	// The first attempt's keys have other bytes, and are removed after the snapshot.
+	rows := r.Rows("TABLE accounts")
+	r.Await("a topic that replays to its table", func() bool {
+		return slices.Equal(audit.Replay(r.Settled("accounts")), rows)
+	})
 }
 
 func TestTerminationEndsASnapshotThatThenResumes(t *testing.T) {
