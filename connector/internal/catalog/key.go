@@ -83,19 +83,19 @@ func (t *Table) loggedKey(keys []Index) []int {
 	return columns
 }
 
-// customKey applies message.key.Columns. It returns nil if no entry is for this table.
+// customKey applies message.key.columns. It returns nil if no entry is for this table.
 func (t *Table) customKey(rules []config.KeyRule) ([]int, error) {
 	var columns []int
 	for _, rule := range rules {
 		if ok, err := rule.Table(t.String()); err != nil {
-			return nil, fmt.Errorf("message.key.Columns: %w", err)
+			return nil, fmt.Errorf("message.key.columns: %w", err)
 		} else if !ok {
 			continue
 		}
 		for _, matches := range rule.Columns {
 			for i, column := range t.Columns {
 				if ok, err := matches(column.Name); err != nil {
-					return nil, fmt.Errorf("message.key.Columns: %w", err)
+					return nil, fmt.Errorf("message.key.columns: %w", err)
 				} else if ok && !slices.Contains(columns, i) {
 					columns = append(columns, i)
 				}
@@ -119,7 +119,7 @@ func (t *Table) CheckKey() error {
 		if column := t.Columns[i]; !column.Identity {
 			return fmt.Errorf("column %q is in the record key of table %s but not in its replica identity, so a delete "+
 				"cannot name its key: give the table REPLICA IDENTITY FULL, or list only columns of the identity "+
-				"in message.key.Columns", column.Name, t)
+				"in message.key.columns", column.Name, t)
 		}
 	}
 	return nil
