@@ -66,8 +66,9 @@ func TestOneProcessKeepsASecondDatabaseEqualThroughKills(t *testing.T) {
 	r.Stop()
 }
 
+// The server is private, since another test's open transaction would delay the slot, and that logs a warning.
 func TestTerminationUnderLoadIsClean(t *testing.T) {
-	r := audit.New(t, audit.Accounts(100))
+	r := audit.NewPrivate(t, nil, audit.Accounts(100))
 	r.Start()
 	ledger, writers := r.Ledger(), r.Write(audit.Workload{Keys: 100, Large: true})
 	for range 3 {
