@@ -302,7 +302,7 @@ func (f *fitting) plan() (p *plan, key []string, _ error) {
 			continue
 		}
 		column := planColumn{source: c.Name, index: i, name: postgres.Identifier(home.Name), cast: home.Cast, constant: home.Identity, text: f.decoder(c, home)}
-		column.rawText = f.db.conn.PgConn().ParameterStatus("server_encoding") == "SQL_ASCII"
+		column.rawText = postgres.RawText(f.db.conn.PgConn())
 		column.adapt = f.money.adapter(c, home.Cast)
 		column.integer = integerDigits[home.Type] > 0 && integerDigits[f.source[i].declared] > 0
 		if byName[c.Name], homes[c.Name] = column, home.Name; !home.Generated {

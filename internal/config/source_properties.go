@@ -22,7 +22,7 @@ var sourceProperties = []section{
 		{name: "database.sslcert", doc: "A file with the client's certificate."},
 		{name: "database.sslkey", doc: "A file with the client's key: PEM, DER PKCS#8 or PKCS#12."},
 		{name: "database.sslpassword", secret: true, doc: "The password of that key."},
-		{name: "database.channelBinding", values: []string{"disable", "prefer", "require"}, doc: "With `require`, the login must be SCRAM that is bound to the server's certificate. The default is `prefer`."},
+		{name: "database.channelBinding", values: channelBindings, doc: "With `require`, the login must be SCRAM that is bound to the server's certificate. The default is `prefer`."},
 		{name: "database.options", doc: "As libpq's `options`: settings as `-c name=value`, and words for a hosted service's proxy such as `endpoint=ID`."},
 		{name: "database.initial.statements", doc: "SQL to run in each new session but that for replication. Statements end in `;`, and `;;` stands for a semicolon."},
 		{name: "database.iam.enabled", def: "false", doc: "Logs in to Amazon RDS with a token from AWS IAM in place of a password."},

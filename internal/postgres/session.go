@@ -99,13 +99,16 @@ func sessionSettings(db config.Database, conn *pgconn.PgConn, settings map[strin
 		all[strings.ToLower(name)] = value
 	}
 	all["transaction_timeout"] = "0" // since PostgreSQL 17
-	if conn.ParameterStatus("server_encoding") == "SQL_ASCII" {
+	if RawText(conn) {
 		// Such a database converts nothing, and would fail on the first value that is not UTF-8 already.
 		all["client_encoding"] = "SQL_ASCII"
 	}
 	maps.Copy(all, settings)
 	return all
 }
+
+// RawText reports whether conn leads to a SQL_ASCII database, whose text need not be UTF-8.
+func RawText(conn *pgconn.PgConn) bool { return conn.ParameterStatus("server_encoding") == "SQL_ASCII" }
 
 // sharedBackend returns an SQL condition that holds if conn's backend may serve other clients too.
 //

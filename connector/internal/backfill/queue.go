@@ -37,7 +37,7 @@ func (r *Runner) Add(table *offsets.Table, backfill offsets.Backfill) {
 // Repair has the row that meets a condition read. The rows of one table share a backfill until that begins,
 // and if they are very many it reads the whole table.
 func (r *Runner) Repair(table *offsets.Table, condition string) {
-	const signal, maxFilter = "walpost-repair", 32 << 10
+	const signal, maxFilter = offsets.RepairRead, 32 << 10
 	at := slices.IndexFunc(table.Backfills, func(b *offsets.Backfill) bool { return b.Signal == signal && b.Since == nil })
 	if at < 0 {
 		at = len(table.Backfills)

@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/walpost/walpost/internal/config"
+	"github.com/walpost/walpost/internal/postgres"
 )
 
 // ErrNoTable means that a table has been dropped.
@@ -67,7 +68,7 @@ func (c *Catalog) describeAll(ctx context.Context, conn *pgx.Conn, oids []uint32
 			continue
 		}
 		all[i].Table = c.remember(oids[i], def).table(oids[i])
-		all[i].Table.RawText = hasRawText(conn)
+		all[i].Table.RawText = postgres.RawText(conn.PgConn())
 		tables = append(tables, all[i].Table)
 	}
 	if err := c.resolveTypes(ctx, conn, tables...); err != nil {
@@ -85,10 +86,6 @@ func (c *Catalog) describeAll(ctx context.Context, conn *pgx.Conn, oids []uint32
 		}
 	}
 	return all, nil
-}
-
-func hasRawText(conn *pgx.Conn) bool {
-	return conn.PgConn().ParameterStatus("server_encoding") == "SQL_ASCII"
 }
 
 func (c *Catalog) setKeys(table *Table, indexes []Index, identity byte) error {

@@ -9,6 +9,8 @@ import (
 
 	"github.com/jackc/pglogrepl"
 	"github.com/jackc/pgx/v5"
+
+	"github.com/walpost/walpost/internal/postgres"
 )
 
 // KeyChange says that a table's record key is not the one that was stored, or has been dropped and made again.
@@ -43,7 +45,7 @@ func (c *Catalog) Streamed(ctx context.Context, conn *pgx.Conn, relation *pglogr
 	past := readStored(definition, table.OID)
 	then := past.definition()
 	now := cmp.Or(c.remember(table.OID, read[0]), then)
-	table.Partitioned, table.RawText = now.partitioned, hasRawText(conn)
+	table.Partitioned, table.RawText = now.partitioned, postgres.RawText(conn.PgConn())
 	attributes, formerAttributes := now.match(relation.Columns), then.match(relation.Columns)
 	for i, sent := range relation.Columns {
 		table.Columns = append(table.Columns, table.streamedColumn(sent, attributes[i], formerAttributes[i]))

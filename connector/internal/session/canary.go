@@ -2,7 +2,6 @@ package session
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -18,8 +17,6 @@ import (
 )
 
 const (
-	// canaryPrefix marks the logical messages of every walpost. None of them is published.
-	canaryPrefix = query.OwnMessage
 	// maxStamps bounds those that wait for a stream that is far behind.
 	maxStamps    = 256
 	stampTimeout = time.Minute
@@ -144,7 +141,7 @@ func (s *session) emitCanary(ctx context.Context, now time.Time) error {
 	err := s.conn.QueryRow(ctx, `SELECT pg_logical_emit_message(false, $1::text, $2::text`+flush+`)::text
 		WHERE NOT pg_is_in_recovery() AND NOT current_setting('transaction_read_only')::boolean
 		AND NOT EXISTS (SELECT FROM pg_replication_slots WHERE database = current_database() AND slot_name <> $3)`,
-		canaryPrefix, now.UTC().Format(time.RFC3339Nano), s.cfg.Slot.Name).Scan(&lsn)
+		query.OwnMessage, now.UTC().Format(time.RFC3339Nano), s.cfg.Slot.Name).Scan(&lsn)
 	switch {
 	case err == nil:
 		return c.message.UnmarshalText(lsn)
@@ -208,7 +205,7 @@ func (s *session) retireCanary() error {
 
 func (s *session) addCanary(canary envelope.Canary) error {
 	canary.Connector, canary.Time, canary.Version = s.cfg.Name, canary.Time.UTC(), s.state.Ceiling()
-	value, err := json.Marshal(envelope.Control{Format: envelope.ControlFormat, Canary: &canary})
+	value, err := envelope.Control{Canary: &canary}.Encode()
 	if err != nil {
 		return fmt.Errorf("encoding a canary: %w", err)
 	}

@@ -63,9 +63,8 @@ func (s *session) restoreControl(ctx context.Context) error {
 // rebuildControl serves where the control topic and its copy are both gone. Reading a table again sends its present
 // schema, and a floor that makes the earlier ones needless.
 func (s *session) rebuildControl(ctx context.Context, cause string) error {
+	s.announceAgain(s.captured)
 	for _, table := range s.captured {
-		table.Shape = ""
-		s.state.Touch(table)
 		if pending := wholeRead(table); pending != nil {
 			pending.Floor = true
 		} else if s.mayRead(table) && table.OID != 0 && s.isDescribed(table) {

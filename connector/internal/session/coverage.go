@@ -13,9 +13,6 @@ import (
 	"github.com/walpost/walpost/offsets"
 )
 
-// gapID is the ID of the reads that bring what the stream has missed.
-const gapID = "walpost-gap"
-
 // closesGaps reports whether a table is read when the stream has missed rows.
 func (s *session) closesGaps(t publication.Table) bool {
 	return s.cfg.Snapshot.Mode != config.SnapshotInitialOnly && !s.cfg.Signals.IsTable(t.Schema, t.Name)
@@ -113,7 +110,7 @@ func (s *session) keptRows(ctx context.Context, origin publication.Origin) (bool
 // A table that the role may not read is marked, and read once the role may.
 func (s *session) closeGap(ctx context.Context, table *offsets.Table, cause string) error {
 	if s.watcher.taken.Facts[table.OID].Readable {
-		return s.readAgain(ctx, table, gapID, cause)
+		return s.readAgain(ctx, table, offsets.GapRead, cause)
 	}
 	s.markMissed(table, table.OID)
 	return s.forget(ctx, table)

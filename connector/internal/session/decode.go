@@ -10,6 +10,7 @@ import (
 
 	"github.com/walpost/walpost/connector/internal/emit"
 	"github.com/walpost/walpost/connector/internal/plan"
+	"github.com/walpost/walpost/connector/internal/query"
 	"github.com/walpost/walpost/connector/internal/wal"
 	"github.com/walpost/walpost/envelope"
 	"github.com/walpost/walpost/offsets"
@@ -250,7 +251,7 @@ func (s *session) logical(ctx context.Context, m *wal.Message) error {
 		message.Event = *s.changeEvent(envelope.OpMessage, m.LSN)
 		return s.done(s.emitter.Message(ctx, message, true))
 	}
-	if logical.Prefix == canaryPrefix {
+	if logical.Prefix == query.OwnMessage {
 		s.reach(m.LSN)
 		return nil
 	}

@@ -19,8 +19,6 @@ import (
 // unpublished, and sends none of its changes, for as long as a stream lasts that saw it written before.
 // Likewise it goes on sending the changes of a detached one.
 
-const attachID = "walpost-attach"
-
 func (s *session) forgetfulServer() bool { return postgres.Version(s.conn.PgConn()) < 15 }
 
 // broughtRows returns those of some new heaps that may hold rows which the stream has not sent.
@@ -110,9 +108,10 @@ func (s *session) readAttached(ctx context.Context, root *offsets.Table, added [
 			return s.closeGap(ctx, root, "a partition with rows was attached")
 		}
 		s.log.Info("reading the rows of a partition that was attached", "table", root.String(), "where", bounds)
-		s.backfills.Add(root, offsets.Backfill{Reading: offsets.Reading{Signal: attachID}, Filter: bounds, From: now})
+		reading := offsets.Reading{Signal: offsets.AttachRead}
+		s.backfills.Add(root, offsets.Backfill{Reading: reading, Filter: bounds, From: now})
 	}
-	return s.backfills.Started(ctx, attachID)
+	return s.backfills.Started(ctx, offsets.AttachRead)
 }
 
 // renewBeforeReading has a stream of PostgreSQL 14 begin anew before a partition or a root is read.

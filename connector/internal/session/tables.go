@@ -200,7 +200,7 @@ func (s *session) welcome(
 		s.markMissed(s.state.Table(t.Schema, t.Name), t.OID)
 		return nil
 	} else if missed && !wanted {
-		return s.readAgain(ctx, s.know(t), gapID, "the stream has missed changes")
+		return s.readAgain(ctx, s.know(t), offsets.GapRead, "the stream has missed changes")
 	}
 	chunked := false
 	if _, overridden := s.cfg.Snapshot.Overrides[t.String()]; wanted && !overridden {

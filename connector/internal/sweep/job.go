@@ -25,9 +25,6 @@ const (
 	chunkBytes = 512 << 10
 	// chunkTextBytes bounds the values in a chunk's keys, which may be stored as the filter of a backfill.
 	chunkTextBytes = 32 << 10
-
-	// resendID is the ID of the backfills that publish a row again after its old record was removed.
-	resendID = "walpost-moved"
 )
 
 // clients are the connections and findings that one sweep leaves to the next, for as long as sweeps are due.
@@ -244,7 +241,7 @@ func (j *job) flush(ctx context.Context) error {
 
 // resending reports whether the backfill of the last chunk is unfinished. The state has room for only a few of those.
 func (j *job) resending() bool {
-	return slices.ContainsFunc(j.stored.Backfills, func(b *offsets.Backfill) bool { return b.Signal == resendID })
+	return slices.ContainsFunc(j.stored.Backfills, func(b *offsets.Backfill) bool { return b.Signal == offsets.MovedRead })
 }
 
 // delete runs on the loop, so the stream publishes nothing between the look at a key and its delete.
@@ -257,7 +254,7 @@ func (j *job) delete(ctx context.Context, keys []*emit.Stale) error {
 		s.State.Touch(j.stored)
 		if len(displaced) > 0 && j.deleter.CanResend {
 			filter := j.source.key.AnyOf(displaced)
-			s.Backfills.Add(j.stored, offsets.Backfill{Reading: offsets.Reading{Signal: resendID}, Filter: filter})
+			s.Backfills.Add(j.stored, offsets.Backfill{Reading: offsets.Reading{Signal: offsets.MovedRead}, Filter: filter})
 		}
 		displaced = nil
 	}
